@@ -1,0 +1,36 @@
+# make run                                  the pipeline on a simulated cluster
+# make run POOL=cm.example.org [SITE=name] [GRAPHITE=graphite.example.org:2003]
+# make test                                 every test that this machine can run
+
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCE := $(if $(POOL),--pool $(POOL),--demo $(if $(GRAPHITE),,--interval 5))
+
+.PHONY: run test lint constraints
+
+run: .venv/all.installed
+	@$(BIN)/jobtide run $(SOURCE) $(if $(SITE),--site $(SITE)) \
+		$(if $(GRAPHITE),--graphite $(GRAPHITE)) $(ARGS)
+
+test: .venv/dev.installed
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# After a change to the dependencies.
+constraints: .venv/dev.installed
+	$(BIN)/pip install --quiet --upgrade --editable '.[dev]'
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"jobtide needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,1 @@
+"""Live job telemetry for HTCondor and Slurm clusters."""

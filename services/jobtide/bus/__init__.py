@@ -1,0 +1,1 @@
+"""Events and how they travel: schemas, topics, publishing and consuming."""

@@ -1,0 +1,226 @@
+"""The one consumer loop: it owns rebalances, commits, dead letters and starting over."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Sequence
+
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    Consumer,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
+
+from jobtide.bus.clients import Connection
+from jobtide.bus.events import DeadLetter, Event, Finding
+from jobtide.bus.partition import Partition
+from jobtide.bus.publisher import Publisher
+from jobtide.bus.stage import Service
+from jobtide.config import Settings
+from jobtide.errors import OutageError
+from jobtide.health import Health
+
+_BATCH_SECONDS = 0.2
+_COMMIT_SECONDS = 1
+_PROBE_SECONDS = 5
+_MAX_PAUSE_SECONDS = 8
+
+
+def consume(
+    service: Service,
+    settings: Settings,
+    health: Health,
+    stop: threading.Event,
+    finish: threading.Event | None = None,
+) -> None:
+    """Run the service until `stop`, or until the end of the log once `finish` is set.
+
+    After an outage it forgets everything and starts over from the last commit, just as another
+    replica would, so there is one way to recover.
+    """
+    pause = 0.5
+    while not stop.is_set():
+        began = time.monotonic()
+        session = _Session(service, settings, health)
+        try:
+            session.run(stop, finish or threading.Event())
+            return
+        except OutageError as error:
+            health.fail("delivery", str(error))
+        finally:
+            session.close()
+        is_flapping = time.monotonic() - began < 4 * _MAX_PAUSE_SECONDS
+        pause = min(2 * pause, _MAX_PAUSE_SECONDS) if is_flapping else 1
+        health.turn()
+        stop.wait(pause)
+
+
+class _Session:
+    def __init__(self, service: Service, settings: Settings, health: Health) -> None:
+        self._service = service
+        self._health = health
+        self._prefix = settings.topics.prefix
+        self._connection = Connection(settings)
+        self._publisher = Publisher(settings, health)
+        self._consumer = self._connection.consumer(Consumer, self._prefix + health.service)
+        self._partitions: dict[tuple[str | None, int | None], Partition] = {}
+        self._has_joined = False
+        self._is_closing = False
+        self._productive: set[str] = set()
+        self._next_commit = self._next_probe = 0.0
+        self._log = logging.getLogger(f"jobtide.{health.service}")
+
+    def run(self, stop: threading.Event, finish: threading.Event) -> None:
+        self._publisher.connect()
+        self._consumer.subscribe(
+            [self._prefix + topic for topic in self._service.stages],
+            on_assign=self._assign,
+            on_revoke=self._revoke,
+            on_lost=self._forget,
+        )
+        try:
+            while not stop.is_set():
+                self._health.turn()
+                self._read_batch()
+                is_finishing = finish.is_set() and self._has_joined
+                at_end = self._probe(is_finishing)
+                self._settle()
+                if is_finishing and at_end:
+                    break
+                if time.monotonic() >= self._next_commit:
+                    self._commit()
+        except KafkaException as error:
+            raise self._connection.outage("cannot read", error) from None
+        self._commit()
+
+    def close(self) -> None:
+        # After a failure the stages are ahead of what was delivered: commit nothing more.
+        self._is_closing = True
+        with contextlib.suppress(KafkaException):
+            self._consumer.close()
+
+    def _read_batch(self) -> None:
+        # One message a call: consume() can mix messages from before and after a rebalance.
+        deadline = time.monotonic() + _BATCH_SECONDS
+        count = 0
+        while (left := deadline - time.monotonic()) > 0:
+            message = self._consumer.poll(left)
+            if message is None:
+                break
+            if error := message.error():
+                raise self._connection.outage("cannot read", error)
+            count += 1
+            partition = self._partitions[message.topic(), message.partition()]
+            if events := partition.handle(message):
+                self._publish(partition, events, message)
+        self._health.counters["events_consumed"] += count
+
+    def _publish(
+        self, partition: Partition, events: Sequence[Event], cause: Message | None = None
+    ) -> None:
+        for event in events:
+            if isinstance(event, DeadLetter) and cause is not None:
+                self._log.warning("dead letter from %s: %s", event.topic, event.reason)
+                self._health.counters["dead_letters"] += 1
+                self._publisher.send_as(cause.key(), event)
+                continue
+            if isinstance(event, Finding):
+                self._health.counters["findings"] += 1
+                self._log.log(logging.DEBUG if event.job_id else logging.WARNING, event.detail)
+            else:
+                self._productive.add(partition.topic)
+            self._publisher.send(event, partition.destination(event))
+
+    def _probe(self, is_wanted: bool) -> bool:
+        """Ask where the logs end; tick the due stages that are there. True if all are there."""
+        now = time.time()
+        due = [each for each in self._partitions.values() if each.is_due(now)]
+        if not (due or is_wanted or time.monotonic() >= self._next_probe):
+            return False
+        self._next_probe = time.monotonic() + _PROBE_SECONDS
+        try:
+            ends = self._ends()
+        except OutageError as error:
+            self._health.fail("kafka", str(error))
+            return False
+        self._health.mend("kafka")
+        lags = {partition: partition.lag(end) for partition, end in ends.items()}
+        self._health.gauges["lag_messages"] = sum(lags.values())
+        for partition in due:
+            if lags[partition] == 0:
+                self._publish(partition, partition.stage.tick(now))
+        return not any(lags.values())
+
+    def _ends(self) -> dict[Partition, int]:
+        if not self._partitions:
+            try:
+                self._consumer.list_topics(timeout=self._connection.timeout)
+            except KafkaException as error:
+                raise self._connection.outage("no answer", error) from None
+        wanted = [each.at(OFFSET_END) for each in self._partitions.values()]
+        found = self._connection.offsets(self._consumer, wanted)
+        return {self._partitions[end.topic, end.partition]: end.offset for end in found}
+
+    def _settle(self) -> None:
+        self._publisher.flush()
+        for topic in self._productive:
+            self._health.delivered(f"output from {topic}")
+        self._productive.clear()
+        if self._service.settle:
+            self._service.settle()
+        if self._has_joined:
+            self._health.mend("delivery")
+
+    def _commit(self) -> None:
+        self._next_commit = time.monotonic() + _COMMIT_SECONDS
+        moved = {each: at for each in self._partitions.values() if (at := each.to_commit())}
+        if not moved:
+            return
+        try:
+            results = self._consumer.commit(offsets=list(moved.values()), asynchronous=False)
+        except KafkaException as error:
+            # Usual during a rebalance. The next commit, or a replay, makes up for it.
+            self._log.debug("commit failed: %s", error)
+            return
+        for result in results or ():
+            if not result.error:
+                partition = self._partitions[result.topic, result.partition]
+                partition.committed(moved[partition])
+
+    def _assign(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
+        commits = consumer.committed(assigned, self._connection.timeout) if assigned else []
+        new = [
+            TopicPartition(c.topic, c.partition, OFFSET_BEGINNING) for c in commits if c.offset < 0
+        ]
+        oldest = {
+            (at.topic, at.partition): at.offset for at in self._connection.offsets(consumer, new)
+        }
+        for last in commits:
+            if last.error:
+                raise KafkaException(last.error)
+            topic, key = last.topic.removeprefix(self._prefix), (last.topic, last.partition)
+            factory = self._service.stages[topic]
+            start = oldest.get(key, last.offset)
+            self._partitions[key] = Partition(topic, last, start, factory, self._health)
+        self._has_joined = True
+        self._note_assignment()
+
+    def _revoke(self, consumer: Consumer, revoked: list[TopicPartition]) -> None:
+        if not self._is_closing:
+            self._settle()
+            self._commit()
+        self._forget(consumer, revoked)
+
+    def _forget(self, consumer: Consumer, lost: list[TopicPartition]) -> None:
+        for each in lost:
+            self._partitions.pop((each.topic, each.partition), None)
+        if not self._is_closing:
+            self._note_assignment()
+
+    def _note_assignment(self) -> None:
+        self._health.gauges["partitions_assigned"] = len(self._partitions)
+        self._health.owe(f"output from {each.topic}" for each in self._partitions.values())

@@ -1,0 +1,141 @@
+"""Publishing to Kafka, with proof of delivery."""
+
+import time
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from jobtide.bus import codec
+from jobtide.bus.catalogue import TOPIC_OF
+from jobtide.bus.clients import Connection
+from jobtide.bus.events import Event
+from jobtide.bus.topics import ensure_topics, topics_of
+from jobtide.config import Settings
+from jobtide.errors import OutageError
+from jobtide.health import Health
+
+_RETRY_PAUSES_SECONDS = (0.2, 1.0)
+
+
+class Publisher:
+    """A Sink that connects when first used, and anew after any failure."""
+
+    def __init__(self, settings: Settings, health: Health) -> None:
+        self._settings = settings
+        self._health = health
+        self._connection = Connection(settings)
+        self._refused: list[tuple[KafkaError, Message]] = []
+        self._producer = self._new_producer()
+        self._has_topics = False
+        self._unflushed = 0
+
+    def _new_producer(self) -> Producer:
+        refused = self._refused = []
+
+        def on_refusal(error: KafkaError, message: Message) -> None:
+            refused.append((error, message))
+
+        return self._connection.producer(lambda c: Producer(c | {"on_delivery": on_refusal}))
+
+    def connect(self) -> None:
+        if not self._has_topics:
+            needed = topics_of(self._health.service)
+            ensure_topics(self._settings, needed, self._settings.topics.create)
+            self._has_topics = True
+
+    def partitions(self, topic: str) -> int:
+        self.connect()
+        name = self._settings.topics.prefix + topic
+        deadline = time.monotonic() + self._connection.timeout
+        while True:
+            try:
+                found = self._producer.list_topics(name, self._connection.timeout).topics[name]
+            except KafkaException as error:
+                raise self._failure("no answer", error) from None
+            if found.error is None:
+                return len(found.partitions)
+            # A new topic takes a moment to reach every broker.
+            if time.monotonic() > deadline:
+                raise self._failure(f"topic {name}", found.error)
+            time.sleep(0.2)
+
+    def send(self, event: Event, partition: int = -1) -> None:
+        self.send_as(event.key().encode(), event, partition)
+
+    def send_as(self, key: bytes | None, event: Event, partition: int = -1) -> None:
+        value, headers = codec.encode(event)
+        self.produce(TOPIC_OF[type(event).__name__], key, value, headers, partition)
+
+    def produce(
+        self, topic: str, key: bytes | None, value: bytes | None, headers: Any, partition: int = -1
+    ) -> None:
+        self.connect()
+        name = self._settings.topics.prefix + topic
+        while True:
+            try:
+                self._producer.produce(name, value, key, partition, headers=headers)
+                self._unflushed += 1
+                return
+            except BufferError:
+                self._wait_for_room()
+            except KafkaException as error:
+                raise self._failure(f"cannot write to {name}", error) from None
+
+    def _wait_for_room(self) -> None:
+        self._producer.poll(0.05)
+        self._health.turn()
+        self._give_up_on_time_out()
+
+    def _give_up_on_time_out(self) -> None:
+        """librdkafka has already retried these for as long as it was told to."""
+        for error, message in self._refused:
+            if error.code() == KafkaError._MSG_TIMED_OUT:
+                raise self._failure(f"cannot write to {message.topic()}", error)
+
+    def flush(self) -> None:
+        for pause in (*_RETRY_PAUSES_SECONDS, None):
+            self._drain()
+            if not self._refused:
+                break
+            error, first = self._refused[0]
+            if pause is None:
+                raise self._failure(f"cannot write to {first.topic()}", error)
+            time.sleep(pause)
+            self._send_refused_again()
+        self._health.counters["events_published"] += self._unflushed
+        self._unflushed = 0
+
+    def _drain(self) -> None:
+        # flush() also returns 0 when deliveries failed: only the reports tell.
+        try:
+            while self._producer.flush(0.5):
+                self._health.turn()
+                self._give_up_on_time_out()
+        except KafkaException as error:
+            raise self._failure("cannot write", error) from None
+        self._give_up_on_time_out()
+
+    def _send_refused_again(self) -> None:
+        messages = [message for _, message in self._refused]
+        self._refused.clear()
+        self._unflushed -= len(messages)
+        for message in messages:
+            topic = str(message.topic()).removeprefix(self._settings.topics.prefix)
+            value, partition = message.value(), message.partition()
+            # Delivery reports do not keep the headers.
+            headers = codec.encode(codec.decode(value, None))[1] if value else None
+            self.produce(
+                topic, message.key(), value, headers, -1 if partition is None else partition
+            )
+
+    def _failure(self, what: str, error: KafkaError | KafkaException) -> OutageError:
+        """Drop what is queued and start afresh: the caller sends it again or gives it up."""
+        try:
+            self._producer.purge(blocking=False)
+            self._producer.poll(0)
+        except KafkaException:
+            pass  # a producer with a fatal error raises it again at every call
+        self._producer = self._new_producer()
+        self._has_topics = False
+        self._unflushed = 0
+        return self._connection.outage(what, error)

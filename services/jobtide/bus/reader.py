@@ -1,0 +1,113 @@
+"""Reading a topic outside any consumer group: nothing is committed, nobody is disturbed."""
+
+import logging
+import time
+from collections.abc import Iterator
+from typing import Self
+
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    Consumer,
+    TopicPartition,
+    murmur2,
+)
+
+from jobtide.bus import codec
+from jobtide.bus.clients import Connection
+from jobtide.bus.events import Event
+from jobtide.bus.topics import ensure_topics
+from jobtide.config import Settings
+from jobtide.errors import OutageError
+
+log = logging.getLogger(__name__)
+
+
+class Reader:
+    """Every method raises OutageError. Undecodable messages are logged and passed over."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        topic: str,
+        *,
+        since: float | None = 0,
+        key: str | None = None,
+        partition: int | None = None,
+    ) -> None:
+        """Start at the Unix time `since`: 0 is the oldest message, None the end.
+
+        With a `key`, only its messages come, and only its partition is read.
+        """
+        self._connection = Connection(settings)
+        self._name = settings.topics.prefix + topic
+        self._key = None if key is None else key.encode()
+        count = ensure_topics(settings, [topic], create=False)[topic]
+        if self._key is not None:
+            partition = murmur2(self._key, count)
+        self.partitions = list(range(count)) if partition is None else [partition]
+        self._consumer = self._connection.consumer(Consumer, settings.topics.prefix + "reader")
+        try:
+            self._ends = self._offsets(OFFSET_END)
+            starts = self._ends if since is None else self._offsets(_milliseconds(since))
+        except OutageError:
+            self._consumer.close()
+            raise
+        self._positions = {p: self._ends[p] if at < 0 else at for p, at in starts.items()}
+        self.backlog = sum(self._ends[p] - at for p, at in self._positions.items())
+        # Messages that expired, or were compacted away, before they were read.
+        self.lost = 0
+        self._consumer.assign([TopicPartition(self._name, *at) for at in self._positions.items()])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._consumer.close()
+
+    def _offsets(self, when: int) -> dict[int, int]:
+        wanted = [TopicPartition(self._name, partition, when) for partition in self.partitions]
+        return {at.partition: at.offset for at in self._connection.offsets(self._consumer, wanted)}
+
+    def poll(self, seconds: float) -> Event | None:
+        """The next event. None if none came in time, or the next message is not one to give."""
+        message = self._consumer.poll(seconds)
+        if message is None:
+            return None
+        if error := message.error():
+            raise self._connection.outage(f"cannot read {self._name}", error)
+        partition, offset = message.partition() or 0, message.offset() or 0
+        self.lost += max(offset - self._positions[partition], 0)
+        self._positions[partition] = offset + 1
+        if message.value() is None or self._key not in (None, message.key()):
+            return None
+        try:
+            return codec.decode(message.value(), message.headers())
+        except codec.UndecodableError as error:
+            where = f"{self._name} partition {partition} offset {offset}"
+            log.warning("passing over %s: %s", where, error)
+            return None
+
+    def to_end(self) -> Iterator[Event]:
+        """The events up to where the topic ended when the reader was made."""
+        last_moved = time.monotonic()
+        for partition, end in self._ends.items():
+            while self._positions[partition] < end:
+                if event := self.poll(0.2):
+                    last_moved = time.monotonic()
+                    yield event
+                elif time.monotonic() - last_moved > self._connection.timeout:
+                    self._offsets(OFFSET_END)  # raises if the broker is gone
+                    self._skip_what_cannot_be_read()
+                    last_moved = time.monotonic()
+
+    def _skip_what_cannot_be_read(self) -> None:
+        """A log can end in a transaction's marker, or have expired since we looked."""
+        oldest = self._offsets(OFFSET_BEGINNING)
+        for at in self._consumer.position(self._consumer.assignment()):
+            position = self._positions[at.partition]
+            self._positions[at.partition] = max(position, at.offset, oldest[at.partition])
+
+
+def _milliseconds(since: float) -> int:
+    return int(since * 1000) if since > 0 else OFFSET_BEGINNING

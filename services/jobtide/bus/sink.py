@@ -1,0 +1,42 @@
+"""Where a service's events go: Kafka (see `publisher`), or JSON lines."""
+
+from typing import BinaryIO, Protocol
+
+from jobtide.bus.codec import to_json_line
+from jobtide.bus.events import Event
+from jobtide.errors import OutageError
+
+
+class Sink(Protocol):
+    """Every method may block, and raises OutageError."""
+
+    def partitions(self, topic: str) -> int: ...
+
+    def send(self, event: Event, partition: int = -1) -> None:
+        """Queue the event; by default its key picks the partition. Returning proves nothing."""
+
+    def flush(self) -> None:
+        """Return only when every event sent since the last flush is stored."""
+
+
+class Printer:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._lines: list[bytes] = []
+
+    def partitions(self, topic: str) -> int:
+        return 1
+
+    def send(self, event: Event, partition: int = -1) -> None:
+        self._lines.append(to_json_line(event))
+
+    def flush(self) -> None:
+        lines, self._lines = self._lines, []
+        try:
+            # One write, so that processes appending to one file never mix their lines.
+            self._file.write(b"".join(lines))
+            self._file.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise OutageError(f"cannot write the events: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""Commands and wiring. A service is imported only when its command runs."""

@@ -1,0 +1,54 @@
+"""Commands about the bus itself."""
+
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import click
+
+from jobtide.bus.catalogue import TOPICS
+from jobtide.bus.codec import to_json_line
+from jobtide.bus.events import Event
+from jobtide.bus.reader import Reader
+from jobtide.bus.topics import ensure_topics
+from jobtide.cli.options import options, settings_from, stop_on_signals
+from jobtide.errors import InputError
+
+
+@click.command()
+@click.argument("topic")
+@click.option("--follow/--no-follow", "-f", help="Wait for more at the end.")
+@click.option("--new", is_flag=True, help="Follow, leaving out what is already there.")
+@click.option("--key", help="Only this key, such as a GlobalJobId.")
+@click.option("--count", "-n", type=click.IntRange(1), help="End after this many events.")
+@options("kafka")
+def tail(
+    topic: str, follow: bool, new: bool, key: str | None, count: int | None, **flags: Any
+) -> None:
+    """Print a topic's events as JSON lines, from the oldest."""
+    settings = settings_from(flags)
+    name = topic if topic in TOPICS else topic.removeprefix(settings.topics.prefix)
+    if name not in TOPICS:
+        raise InputError(f"unknown topic {topic!r}; there are {', '.join(TOPICS)}")
+    with Reader(settings, name, since=None if new else 0, key=key) as reader:
+        for event in islice(_following(reader) if follow or new else reader.to_end(), count):
+            sys.stdout.buffer.write(to_json_line(event))
+
+
+def _following(reader: Reader) -> Iterator[Event]:
+    stop = stop_on_signals()
+    while not stop.is_set():
+        if event := reader.poll(0.1):
+            yield event
+        else:
+            sys.stdout.buffer.flush()
+
+
+@click.command()
+@options("kafka")
+def topics(**flags: Any) -> None:
+    """Create the missing topics, and list them all."""
+    settings = settings_from(flags)
+    for name, partitions in ensure_topics(settings, TOPICS, create=True).items():
+        click.echo(f"{settings.topics.prefix + name:32} {partitions:3} partitions")

@@ -1,0 +1,67 @@
+"""The `jobtide` command."""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from jobtide.errors import JobtideError
+
+# Each command's module in this package.
+_COMMANDS = {
+    "run": "run",
+    "collect": "collect",
+    "slot-poller": "services",
+    "job-poller": "services",
+    "processor": "services",
+    "graphite-forwarder": "services",
+    "tail": "bus",
+    "topics": "bus",
+}
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(f"jobtide.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="jobtide")
+def jobtide() -> None:
+    """Live job telemetry for HTCondor and Slurm. Try: jobtide run --demo"""
+
+
+def main() -> None:
+    try:
+        status = jobtide.main(prog_name="jobtide", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = error.exit_code
+    except click.ClickException as error:
+        status = _complain(error.format_message(), error.exit_code)
+    except JobtideError as error:
+        status = _complain(str(error), error.exit_status)
+    except (click.Abort, KeyboardInterrupt):
+        status = _INTERRUPTED
+    except OSError as error:
+        # Python would try to flush stdout once more at exit, and complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        where = f"{error.filename}: " if error.filename else ""
+        is_pipe = isinstance(error, BrokenPipeError)
+        status = 1 if is_pipe else _complain(f"{where}{error.strerror or error}", 1)
+    sys.exit(status)
+
+
+def _complain(message: str, status: int) -> int:
+    print("jobtide:", " ".join(message.splitlines()), file=sys.stderr)
+    return status

@@ -1,0 +1,147 @@
+"""`jobtide run`: the central services in one process."""
+
+import contextlib
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jobtide import graphite_forwarder, processor
+from jobtide.bus.catalogue import TOPICS
+from jobtide.bus.consumer import consume
+from jobtide.bus.embedded import embedded_broker
+from jobtide.bus.events import Metric
+from jobtide.bus.polls import keep_polling
+from jobtide.bus.publisher import Publisher
+from jobtide.bus.reader import Reader
+from jobtide.bus.stage import Service
+from jobtide.bus.topics import ensure_topics
+from jobtide.cli.options import (
+    SERVICE,
+    SOURCE,
+    options,
+    serve_health,
+    settings_from,
+    stop_on_signals,
+)
+from jobtide.cli.sources import POLLERS, ad_source, poll_of
+from jobtide.cli.supervisor import Supervisor
+from jobtide.condor import AdSource
+from jobtide.config import Settings
+from jobtide.errors import OutageError
+from jobtide.graphite import line
+from jobtide.health import Health
+from jobtide.schedule import cycle_at, cycles
+from jobtide.views.cycles import CycleCollector
+
+log = logging.getLogger(__name__)
+
+Show = Callable[[int, dict[str, float]], None]
+
+_OUTGROWN = (
+    "the pool has outgrown the embedded broker, which keeps 5 MB a partition and has dropped "
+    "events: give --kafka, or raise topics.partitions"
+)
+
+
+@click.command()
+@options(*SOURCE, "graphite", *SERVICE, "legacy")
+@click.option("--cycles", "count", type=click.IntRange(1), metavar="N", help="End after N cycles.")
+def run(slots: Path | None, jobs: Path | None, count: int | None, **flags: Any) -> int:
+    """Run the whole pipeline, on an embedded broker unless Kafka is set."""
+    settings = settings_from(flags)
+    sources = {poller: ad_source(settings, flags, slots, jobs) for poller in POLLERS}
+    with contextlib.ExitStack() as stack:
+        is_embedded = "bootstrap.servers" not in settings.kafka
+        if is_embedded:
+            settings = stack.enter_context(embedded_broker(settings))
+            log.info("embedded broker at %s", settings.kafka["bootstrap.servers"])
+        ensure_topics(settings, TOPICS, settings.topics.create)
+        reader = stack.enter_context(Reader(settings, "metrics", since=None))
+        show = stack.enter_context(_display(settings))
+        supervisor = stack.enter_context(Supervisor(settings.interval, stop_on_signals()))
+        first = cycle_at(time.time(), settings.interval)
+        _add_services(supervisor, sources, settings, first)
+        serve_health(settings, list(supervisor.health.values()))
+        supervisor.start()
+        _watch(supervisor, reader, CycleCollector(first), show, count, is_embedded)
+        if supervisor.stop.is_set():
+            return 0
+        if settings.graphite.address:
+            supervisor.finish("graphite-forwarder")
+        return int(supervisor.count("source_failures") + supervisor.count("cycles_empty") > 0)
+
+
+def _add_services(
+    supervisor: Supervisor, sources: dict[str, AdSource], settings: Settings, first: int
+) -> None:
+    stop = supervisor.stop
+
+    def poller(health: Health) -> None:
+        name, poll = health.service, poll_of(health.service, sources[health.service])
+        rounds = cycles(settings.interval, stop, first)
+        keep_polling(Publisher(settings, health), settings.poller_name(name), poll, rounds, health)
+
+    def consumer(make: Callable[[Settings, Health], Service], health: Health) -> None:
+        consume(
+            make(settings, health), settings, health, stop, supervisor.finishing[health.service]
+        )
+
+    for name in POLLERS:
+        supervisor.add(name, poller)
+    supervisor.add("processor", partial(consumer, processor.service))
+    if settings.graphite.address:
+        supervisor.add("graphite-forwarder", partial(consumer, graphite_forwarder.service))
+
+
+def _watch(
+    supervisor: Supervisor,
+    reader: Reader,
+    collector: CycleCollector,
+    show: Show,
+    count: int | None,
+    is_embedded: bool,
+) -> None:
+    """Show each cycle as it comes off the bus, until there were `count` or we are stopped."""
+    shown = 0
+    while not supervisor.stop.is_set():
+        metric = reader.poll(0.1)
+        if isinstance(metric, Metric):
+            if values := collector.add(metric):
+                show(metric.cycle, values)
+                shown += 1
+            if shown != count:
+                continue
+        supervisor.check()
+        if is_embedded and supervisor.count("offsets_lost") + reader.lost:
+            raise OutageError(_OUTGROWN)
+        is_level = shown >= supervisor.count("cycles_written")
+        if count and shown + (supervisor.count("cycles_empty") if is_level else 0) >= count:
+            return
+
+
+@contextlib.contextmanager
+def _display(settings: Settings) -> Iterator[Show]:
+    if sys.stdout.isatty():
+        from rich.live import Live
+
+        from jobtide.views.table import cycle_view
+
+        with Live("waiting for the first cycle", auto_refresh=False) as live:
+            live.refresh()
+            prefix = settings.graphite.prefix
+            yield lambda cycle, values: live.update(cycle_view(cycle, values, prefix), refresh=True)
+    elif settings.graphite.address:
+        yield lambda cycle, values: log.info("cycle %d: %d points", cycle, len(values))
+    else:
+        yield _print_lines
+
+
+def _print_lines(cycle: int, values: dict[str, float]) -> None:
+    sys.stdout.buffer.write("".join(line(p, values[p], cycle) for p in sorted(values)).encode())
+    sys.stdout.buffer.flush()

@@ -1,0 +1,56 @@
+"""SOURCE: where a command's ads come from."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jobtide.condor import AdSource
+from jobtide.config import Pool, Settings
+from jobtide.errors import InputError, require_extra
+
+if TYPE_CHECKING:
+    from jobtide.bus.polls import Poll
+
+POLLERS = ("slot-poller", "job-poller")
+
+
+def ad_source(
+    settings: Settings, flags: dict[str, Any], slots: Path | None = None, jobs: Path | None = None
+) -> AdSource:
+    site = {"site": flags["site"]} if flags.get("site") else {}
+    if slots or jobs:
+        from jobtide.condor.files import FileSource
+
+        if len(settings.pools) > 1:
+            raise InputError("several pools are configured: say with --pool which the files are of")
+        pool = settings.pools[0] if settings.pools else Pool(collector="local", **site)
+        return FileSource(pool, slots, jobs)
+    if is_demo(settings, flags):
+        from msgspec.structs import replace
+
+        from jobtide.simulator import DEMO_POOL, SimulatedSource
+
+        return SimulatedSource(pool=replace(DEMO_POOL, **site))
+    if not settings.pools:
+        raise InputError("no pool is set: give --pool HOST, --slots FILE, --demo or [[pools]]")
+    require_extra("htcondor2", "condor")
+    from jobtide.condor.live import LiveSource
+
+    return LiveSource(settings)
+
+
+def is_demo(settings: Settings, flags: dict[str, Any]) -> bool:
+    """As a setting, `demo` only stands in for a missing pool: naming one is enough to go live."""
+    if flags.get("demo") and flags.get("pool"):
+        raise InputError("give --demo or --pool, not both")
+    return bool(flags.get("demo")) or (settings.demo and not settings.pools)
+
+
+def poll_of(poller: str, source: AdSource) -> "Poll":
+    if poller == "slot-poller":
+        from jobtide.slot_poller import poll as poll_slots
+
+        return partial(poll_slots, source)
+    from jobtide.job_poller import poll as poll_jobs
+
+    return partial(poll_jobs, source)

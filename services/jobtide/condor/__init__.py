@@ -1,0 +1,57 @@
+"""Ads from a pool, from files or from the simulator, behind one interface."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Generic, Protocol
+
+from jobtide.bus.events import Source
+from jobtide.condor.ads import A
+from jobtide.config import Pool
+
+
+@dataclass(frozen=True)
+class Query(Generic[A]):
+    """Which ads to ask for. The fields of `shape` are the projection."""
+
+    shape: type[A]
+    # The same condition twice: for a daemon, and for ads that come from elsewhere.
+    constraint: str = "true"
+    matches: Callable[[A], bool] = lambda ad: True
+
+
+@dataclass
+class Answer(Generic[A]):
+    """What one daemon said, or why it said nothing."""
+
+    kind: str  # collector, schedd, or schedd_list for a collector asked for its schedds
+    name: str
+    pool: Pool
+    ads: list[A] = field(default_factory=list)
+    error: str | None = None
+    seconds: float = 0
+    # When it answered. None for ads that have no time of their own.
+    epoch: int | None = None
+    # Entries that were not ads at all.
+    skipped: int = 0
+
+    def status(self, skipped: int = 0) -> Source:
+        """The answer as the processor hears of it; `skipped` more ads were of no use."""
+        return Source(
+            kind=self.kind,
+            name=self.name,
+            site=self.pool.site,
+            error=self.error,
+            seconds=self.seconds,
+            ads=len(self.ads),
+            skipped=self.skipped + skipped,
+        )
+
+
+class AdSource(Protocol):
+    """A daemon's failure comes as an Answer. Only a bad file raises: InputError."""
+
+    def ask_collectors(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
+        """One answer for each pool."""
+
+    def ask_schedds(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
+        """One answer for each schedd, however many pools list it, and for each list."""

@@ -1,0 +1,121 @@
+"""From an ad's attributes, however spelt and typed, to a small typed record."""
+
+import contextlib
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
+
+import msgspec
+import msgspec.inspect
+from msgspec import Meta, Struct, field
+
+from jobtide.condor.expressions import evaluate, expression_in
+
+MAX_TEXT_CHARS = 4096
+# Far above any real value, and low enough that MiB in bytes still fit an Avro long.
+MAX_NUMBER = 10**12
+
+Text = Annotated[str, Meta(max_length=MAX_TEXT_CHARS)] | None
+Whole = Annotated[int, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)] | None
+Real = Annotated[float, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)] | None
+Flag = bool | None
+
+# No attribute can have this name.
+_UNREADABLE = " unreadable"
+
+
+def attribute(name: str) -> Any:
+    return field(default=None, name=name)
+
+
+class Ad(Struct, kw_only=True, gc=False):
+    """Subclasses list the attributes they need. One that is absent or undefined is None."""
+
+    # In lower case. The first is the type to ask a collector for.
+    my_types: ClassVar[tuple[str, ...]] = ()
+    # An ad without MyType is of this kind if it has one of these.
+    telltales: ClassVar[tuple[str, ...]] = ()
+
+    my_type: Text = attribute("MyType")
+    # Attributes that were there, but held no usable value. They are None too.
+    unreadable: tuple[str, ...] = field(default=(), name=_UNREADABLE)
+
+    def is_of_its_kind(self) -> bool:
+        if self.my_type:
+            return self.my_type.lower() in self.my_types
+        return any(getattr(self, name) is not None for name in self.telltales)
+
+
+A = TypeVar("A", bound=Ad)
+
+
+class AdReader(Generic[A]):
+    def __init__(self, shape: type[A]) -> None:
+        self._shape = shape
+        self._types = {
+            each.encode_name: _plain_type(each.type)
+            for each in msgspec.structs.fields(shape)
+            if each.encode_name != _UNREADABLE
+        }
+        self.projection = list(self._types)
+        self._texts = [name for name, kind in self._types.items() if kind is str]
+        self._by_lower = {name.lower(): name for name in self._types}
+        # Names met so far that need no respelling.
+        self._plain = set(self._types)
+
+    def spelling(self, name: str) -> str | None:
+        """The projection's spelling of a name; None if it is not wanted."""
+        return self._by_lower.get(name.lower())
+
+    def read(self, attributes: Mapping[str, Any], may_hold_expressions: bool = True) -> A:
+        """Values are as in `condor_q -json`. Never raises."""
+        if not self._plain.issuperset(attributes):
+            attributes = self._respelt(attributes)
+        if not (may_hold_expressions and any(map(expression_in, map(attributes.get, self._texts)))):
+            try:
+                return msgspec.convert(attributes, self._shape)
+            except msgspec.ValidationError:
+                pass
+        return self._read_each(attributes)
+
+    def _respelt(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+        respelt = {}
+        for name, value in attributes.items():
+            if spelling := self.spelling(name):
+                respelt[spelling] = value
+            elif name != _UNREADABLE and len(self._plain) < 100_000:
+                self._plain.add(name)
+        return respelt
+
+    def _read_each(self, attributes: Mapping[str, Any]) -> A:
+        values: dict[str, Any] = {_UNREADABLE: []}
+        for name, kind in self._types.items():
+            if (value := attributes.get(name)) is not None:
+                if expression := expression_in(value):
+                    value = evaluate(expression, attributes)
+                values[name] = _coerce(value, kind)
+                if values[name] is None:
+                    values[_UNREADABLE].append(name)
+        return msgspec.convert(values, self._shape)
+
+
+def _plain_type(annotation: object) -> type:
+    info = msgspec.inspect.type_info(annotation)
+    assert isinstance(info, msgspec.inspect.UnionType)
+    kinds = {"StrType": str, "IntType": int, "FloatType": float, "BoolType": bool}
+    return kinds[type(info.types[0]).__name__]
+
+
+def _coerce(value: object, kind: type) -> object:
+    if kind is str:
+        if isinstance(value, str) and len(value) <= MAX_TEXT_CHARS:
+            return value
+    elif kind is bool:
+        if isinstance(value, int | float):
+            return bool(value)
+    elif isinstance(value, int | float | str):
+        with contextlib.suppress(ValueError, OverflowError):
+            number = float(value)
+            if math.isfinite(number) and abs(number) <= MAX_NUMBER:
+                return kind(number)
+    return None

@@ -1,0 +1,133 @@
+"""The settings and their defaults. `loading` says where they come from."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+Positive = Annotated[int, Meta(gt=0, le=10**9)]
+Seconds = Annotated[float, Meta(gt=0, le=10**9)]
+Word = Annotated[str, Meta(min_length=1, max_length=1000)]
+GroupKind = Literal["owner", "account", "host", "schedd"]
+
+
+def split_address(address: str, default_port: int | None = None) -> tuple[str, int]:
+    """HOST:PORT, with an IPv6 host in brackets. Raises ValueError."""
+    host, colon, port = address.rpartition(":")
+    if (not colon or address.endswith("]")) and default_port is not None:
+        host, port = address, str(default_port)
+    if not (host and port.isdecimal() and int(port) < 65536) or "/" in host:
+        raise ValueError(f"{address!r} is not HOST:PORT")
+    return host.strip("[]"), int(port)
+
+
+class Section(Struct, frozen=True, kw_only=True):
+    pass
+
+
+class Pool(Section, frozen=True):
+    collector: Word | Annotated[tuple[Word, ...], Meta(min_length=1)]
+    site: Word = "default"
+    name: Word | None = None
+    token_directory: Word | None = None
+
+    @property
+    def collectors(self) -> tuple[str, ...]:
+        if isinstance(self.collector, str):
+            return tuple(self.collector.replace(",", " ").split())
+        return self.collector
+
+    @property
+    def label(self) -> str:
+        """The pool's name in events and metric paths."""
+        return self.name or self.collectors[0]
+
+    def __post_init__(self) -> None:
+        if not self.collectors:
+            raise ValueError("the collector is blank")
+
+
+class Condor(Section, frozen=True):
+    timeout_seconds: Seconds | None = None
+    parallel: Positive = 8
+    label: Word | None = None
+
+
+class Accounts(Section, frozen=True):
+    queues: dict[str, Word] = field(default_factory=dict)
+
+
+class Processor(Section, frozen=True):
+    expect: tuple[Word, ...] = ()
+    max_efficiency_percent: Annotated[float, Meta(ge=100)] = 110
+
+
+class Metrics(Section, frozen=True):
+    groups: tuple[GroupKind, ...] = ("owner", "account", "host", "schedd")
+    max_series: Positive = 500_000
+
+
+class Graphite(Section, frozen=True):
+    address: Word | None = None
+    prefix: Annotated[str, Meta(pattern=r"^[\w-]+(\.[\w-]+)*\Z", max_length=200)] = "collect"
+    resend_seconds: Annotated[float, Meta(ge=0)] = 300
+
+    def __post_init__(self) -> None:
+        if self.address:
+            split_address(self.address, 2003)
+
+
+class Topics(Section, frozen=True):
+    prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]*\Z", max_length=200)] = "jobtide."
+    partitions: Annotated[int, Meta(gt=0, le=1000)] = 8
+    replication: Positive | None = None
+    create: bool = True
+    timeout_seconds: Seconds = 10
+
+
+class Endpoints(Section, frozen=True):
+    address: Word | None = None
+
+    def __post_init__(self) -> None:
+        if self.address:
+            split_address(self.address)
+
+
+class Log(Section, frozen=True):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    format: Literal["text", "json"] = "text"
+
+
+class Settings(Section, frozen=True):
+    interval: Annotated[int, Meta(gt=0, le=86400)] = 60
+    legacy: bool = False
+    demo: bool = False
+    pools: tuple[Pool, ...] = ()
+    condor: Condor = Condor()
+    accounts: Accounts = field(default_factory=Accounts)
+    processor: Processor = Processor()
+    metrics: Metrics = Metrics()
+    graphite: Graphite = Graphite()
+    kafka: dict[str, str] = field(default_factory=dict)
+    topics: Topics = Topics()
+    health: Endpoints = Endpoints()
+    log: Log = Log()
+
+    def __post_init__(self) -> None:
+        labels = [pool.label for pool in self.pools]
+        for label in labels:
+            if labels.count(label) > 1:
+                raise ValueError(f"two pools are called {label!r}; give one another name")
+
+    @property
+    def query_timeout_seconds(self) -> float:
+        """A third of a cycle leaves time for a hung collector, its stand-by and a hung schedd."""
+        return self.condor.timeout_seconds or max(self.interval / 3, 2)
+
+    def poller_name(self, service: str) -> str:
+        return f"{service}:{self.condor.label}" if self.condor.label else service
+
+    @property
+    def expected_pollers(self) -> frozenset[str]:
+        return frozenset(
+            self.processor.expect or map(self.poller_name, ("slot-poller", "job-poller"))
+        )

@@ -1,0 +1,25 @@
+"""Errors that reach the user as one line, with the exit status that goes with them."""
+
+from importlib.util import find_spec
+
+
+class JobtideError(Exception):
+    exit_status = 1
+
+
+class InputError(JobtideError):
+    """A wrong call, setting or input file. Trying again will not help."""
+
+    exit_status = 2
+
+
+class OutageError(JobtideError):
+    """A source or sink failed. Services try again; one-off commands give up."""
+
+
+def require_extra(module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(
+            f"this needs {module}, from the '{extra}' extra: "
+            f"run pip install '.[{extra}]' in a checkout of jobtide"
+        )

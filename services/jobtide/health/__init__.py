@@ -1,0 +1,79 @@
+"""Whether a service is doing its job, and its counters. `endpoints` serves them."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+CounterName = Literal[
+    "events_published",
+    "events_consumed",
+    "dead_letters",
+    "findings",
+    "offsets_lost",
+    "source_failures",
+    "cycles_written",
+    "cycles_empty",
+    "lines_sent",
+]
+GaugeName = Literal["lag_messages", "partitions_assigned", "poll_seconds", "sources_down"]
+
+# A cycle whose poller is missing closes after two intervals, so three can pass between outputs.
+_QUIET_INTERVALS = 3
+_SLACK_SECONDS = 5
+# Longer than any one blocking call to Kafka.
+_MIN_STUCK_SECONDS = 120
+
+
+class Health:
+    """Healthy means: nothing is failing, and each thing the service owes was delivered lately."""
+
+    def __init__(
+        self, service: str, interval: float, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.service = service
+        self.counters: Counter[CounterName] = Counter()
+        self.gauges: dict[GaugeName, float] = {}
+        self._clock = clock
+        self._quiet_seconds = _QUIET_INTERVALS * interval + _SLACK_SECONDS
+        self._failing: dict[str, str] = {}
+        self._owed = frozenset({"output"})
+        self._delivered: dict[str, float] = {}
+        self._turned = clock()
+        self._log = logging.getLogger(f"jobtide.{service}")
+
+    def owe(self, outputs: Iterable[str]) -> None:
+        """Say what must keep being delivered. A stand-by replica owes nothing."""
+        self._owed = frozenset(outputs)
+
+    def delivered(self, output: str = "output") -> None:
+        self._delivered[output] = self._clock()
+
+    def turn(self) -> None:
+        """The main loop is alive."""
+        self._turned = self._clock()
+
+    def fail(self, part: str, reason: str) -> None:
+        if self._failing.get(part) != reason:
+            self._log.error("%s", reason)
+        self._failing[part] = reason
+
+    def mend(self, part: str) -> None:
+        if self._failing.pop(part, None):
+            self._log.info("%s works again", part)
+
+    def failures(self) -> list[str]:
+        return list(self._failing.values())
+
+    def problems(self) -> list[str]:
+        problems = self.failures()
+        for output in sorted(self._owed):
+            if output not in self._delivered:
+                problems.append(f"no {output} yet")
+            elif (quiet := self._clock() - self._delivered[output]) > self._quiet_seconds:
+                problems.append(f"no {output} for {quiet:.0f} s")
+        return problems
+
+    def is_alive(self) -> bool:
+        return self._clock() - self._turned <= max(self._quiet_seconds, _MIN_STUCK_SECONDS)

@@ -1,0 +1,91 @@
+"""From a whole cycle's sums to its points."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from jobtide.bus.events import Finding, Source
+from jobtide.graphite import path_part
+from jobtide.processor.rules import Rules
+from jobtide.processor.sums import IN_THOUSANDTHS, Group, Sums
+
+OTHER = "_other"
+
+
+class Point(NamedTuple):
+    path: str
+    value: float
+    # Both are empty for a source's health.
+    origin: str = ""
+    kind: str = ""
+
+
+def points(sums: Sums, sources: Iterable[Source], rules: Rules) -> Iterator[Point]:
+    """Groups whose source did not answer everywhere are left out: a gap, not a wrong value."""
+    sources = list(sources)
+    answered = {each.name for each in sources if not each.error and each.kind != "schedd_list"}
+    prefix = rules.settings.graphite.prefix
+    for group, totals in _limited(_by_path(sums, answered, rules), rules).items():
+        path = f"{prefix}.{group.base}.{group.kind}" + (f".{group.name}" if group.name else "")
+        in_units = {k: v / 1000 if k in IN_THOUSANDTHS else v for k, v in totals.items()}
+        for name, value in rules.finish(in_units).items():
+            yield Point(f"{path}.{name}", value, group.origin, group.kind)
+    if rules.writes_status:
+        yield from _source_health(sources, prefix)
+
+
+def _by_path(sums: Sums, answered: set[str], rules: Rules) -> Sums:
+    """Two pools can come out under one path, and carbon would keep only one of their points."""
+    merged = Sums()
+    origins: dict[str, str] = {}
+    for group, totals in sums.items():
+        if group.origin in answered and (rules.kinds is None or group.kind in rules.kinds):
+            origin = origins.setdefault(group.base, group.origin)
+            merged.add(group if origin == group.origin else group._replace(origin=origin), totals)
+    return merged
+
+
+def _limited(sums: Sums, rules: Rules) -> Sums:
+    """Past the limit, the smallest groups of a kind become one."""
+    by_kind: defaultdict[tuple[str, str], list[Group]] = defaultdict(list)
+    for group in sums:
+        if group.name and rules.writes_status:
+            by_kind[group.base, group.kind].append(group)
+    for groups in by_kind.values():
+        room = rules.settings.metrics.max_series
+        sizes = {group: len(sums[group]) + ("cputime" in sums[group]) for group in groups}
+        if sum(sizes.values()) <= room:
+            continue
+        groups.sort(key=lambda group: (-_weight(sums[group]), group.name))
+        for group in groups:
+            room -= sizes[group]
+            if room < 0:
+                sums.add(group._replace(name=OTHER), sums.pop(group))
+    return sums
+
+
+def _weight(totals: dict[str, float]) -> float:
+    return max(totals.get("cores", 0), totals.get("Cores", 0))
+
+
+def _source_health(sources: list[Source], prefix: str) -> Iterator[Point]:
+    alike: defaultdict[str, list[Source]] = defaultdict(list)
+    for source in sources:
+        if source.kind in ("collector", "schedd"):
+            alike[f"{prefix}.jobtide.source.{source.kind}.{path_part(source.name)}"].append(source)
+    for path, group in alike.items():
+        is_up = not any(source.error for source in group)
+        yield Point(f"{path}.up", int(is_up))
+        yield Point(f"{path}.seconds", max(source.seconds for source in group))
+        if is_up:
+            yield Point(f"{path}.ads", sum(source.ads for source in group))
+
+
+def source_findings(sources: Iterable[Source], cycle: int) -> Iterator[Finding]:
+    for source in sources:
+        name = f"{source.kind.replace('_', ' ')} {source.name}"
+        if source.error:
+            yield Finding(cycle=cycle, kind="source_down", detail=f"{name}: {source.error}")
+        if source.skipped:
+            detail = f"{name}: passed over {source.skipped} entries that are no usable ads"
+            yield Finding(cycle=cycle, kind="odd_ad", detail=detail)

@@ -1,0 +1,31 @@
+"""A made-up pool. Its state is a function of the time alone, so every poller sees the same."""
+
+from collections.abc import Iterator
+
+from jobtide.condor import Answer, Query
+from jobtide.condor.ads import A, AdReader
+from jobtide.config import Pool
+from jobtide.simulator.pool import SCHEDDS, collector_ads, queue_ads
+
+DEMO_POOL = Pool(collector="cm.example.org", site="demo")
+
+
+class SimulatedSource:
+    def __init__(self, machines: int = 24, pool: Pool = DEMO_POOL) -> None:
+        self._machines = machines
+        self._pool = pool
+
+    def ask_collectors(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
+        ads = _matching(collector_ads(self._machines, cycle), query)
+        yield Answer("collector", self._pool.label, self._pool, ads)
+
+    def ask_schedds(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
+        yield Answer("schedd_list", self._pool.label, self._pool)
+        for schedd in SCHEDDS:
+            ads = _matching(queue_ads(schedd, self._machines, cycle), query)
+            yield Answer("schedd", schedd, self._pool, ads)
+
+
+def _matching(attributes: Iterator[dict[str, object]], query: Query[A]) -> list[A]:
+    ads = map(AdReader(query.shape).read, attributes)
+    return [ad for ad in ads if ad.is_of_its_kind() and query.matches(ad)]
