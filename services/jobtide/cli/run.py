@@ -60,7 +60,6 @@ def run(slots: Path | None, jobs: Path | None, count: int | None, **flags: Any) 
         is_embedded = "bootstrap.servers" not in settings.kafka
         if is_embedded:
             settings = stack.enter_context(embedded_broker(settings))
-            log.info("embedded broker at %s", settings.kafka["bootstrap.servers"])
         ensure_topics(settings, TOPICS, settings.topics.create)
         reader = stack.enter_context(Reader(settings, "metrics", since=None))
         show = stack.enter_context(_display(settings))
@@ -128,14 +127,19 @@ def _watch(
 @contextlib.contextmanager
 def _display(settings: Settings) -> Iterator[Show]:
     if sys.stdout.isatty():
+        from rich.console import Group
         from rich.live import Live
+        from rich.text import Text
 
         from jobtide.views.table import cycle_view
 
         with Live("waiting for the first cycle", auto_refresh=False) as live:
             live.refresh()
             prefix = settings.graphite.prefix
-            yield lambda cycle, values: live.update(cycle_view(cycle, values, prefix), refresh=True)
+            footer = Text(f"\nKafka at {settings.kafka['bootstrap.servers']}; Ctrl-C ends", "dim")
+            yield lambda cycle, values: live.update(
+                Group(cycle_view(cycle, values, prefix), footer), refresh=True
+            )
     elif settings.graphite.address:
         yield lambda cycle, values: log.info("cycle %d: %d points", cycle, len(values))
     else:

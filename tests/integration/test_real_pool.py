@@ -1,0 +1,160 @@
+"""A real pool, real Kafka and real Graphite, with each service in a process of its own."""
+
+import time
+
+import pytest
+
+from tests.servers.condor import AP1, AP2
+from tests.support import eventually, free_port, graphite_values, jobtide, json_lines
+
+SOURCE = "jobtide.source"
+
+
+def start_pipeline(deployment, condor, graphite, processors=1):
+    """Returns the pool's path, and a function that waits for a cycle that begins after now."""
+    deployment.set(pool=condor.address, site="lab", graphite=graphite.address, interval=6)
+    services = ["graphite-forwarder", *["processor"] * processors, "slot-poller", "job-poller"]
+    for service in services:
+        deployment.start(service)
+    eventually(lambda: all(process.is_healthy() for process in deployment.processes))
+
+    def next_cycle():
+        cycle = (int(time.time()) // 6 + 1) * 6
+
+        def size():
+            return {e["cycle_points"] for e in deployment.events("metrics") if e["cycle"] == cycle}
+
+        (points,) = eventually(size, pause=1)
+        eventually(
+            lambda: len(graphite.cycles(deployment.prefix).get(cycle, ())) == points, pause=1
+        )
+        return cycle, graphite.cycles(deployment.prefix)[cycle]
+
+    return f"condor.lab.127_0_0_1:{condor.port}", next_cycle
+
+
+def test_busy_idle_multi_core_and_restarted_jobs_reach_graphite(deployment, condor, graphite):
+    restarted = condor.submit("2", accounting_group="restarted")
+    condor.submit("6", accounting_group="busy")
+    condor.submit("0", accounting_group="idle", schedd=AP2)
+    condor.submit("3", accounting_group="wide", request_cpus=4)
+    eventually(lambda: condor.queue(f"ClusterId == {restarted} && StatsLifetimeStarter >= 15"))
+    condor.run("condor_vacate_job", "-fast", restarted)
+    pool, next_cycle = start_pipeline(deployment, condor, graphite, processors=2)
+    second_run = "NumJobStarts == 2 && StatsLifetimeStarter <= time() - JobCurrentStartDate"
+    eventually(
+        lambda: condor.queue(f"{second_run} && StatsLifetimeStarter > 8 && RemoteUserCpu > 0")
+    )
+    eventually(lambda: condor.queue("RemoteUserCpu + RemoteSysCpu >= 5"))
+
+    cycle, values = next_cycle()
+
+    ads = {ad["AcctGroup"]: ad for ad in condor.queue() + condor.queue(schedd=AP2)}
+    truth = {"busy": (1, 6), "idle": (1, 0), "wide": (4, 3), "restarted": (1, 2)}
+    for account, (cores, cpu_seconds) in truth.items():
+        path = f"{pool}.account.{account}"
+        window = values[f"{path}.wallclocktime"]
+        assert values[f"{path}.cores"] == values[f"{path}.Cores"] == cores
+        # HTCondor rounds user and system time down to whole seconds.
+        assert cpu_seconds - 1 <= values[f"{path}.cputime"] <= cpu_seconds
+        assert window == pytest.approx(cycle - ads[account]["JobCurrentStartDate"], abs=7)
+        efficiency = 100 * values[f"{path}.cputime"] / (cores * window)
+        assert values[f"{path}.efficiency"] == pytest.approx(efficiency, abs=0.006)
+    assert ads["restarted"]["JobCurrentStartDate"] - ads["restarted"]["JobStartDate"] >= 15
+    counts = {
+        "slots.Busy": 4,
+        "cpus.Busy": 7,
+        "cpus.Idle": 9,
+        f"owner.{condor.user}.Running": 4,
+        f"owner.{condor.user}.measuredcores": 7,
+        "host.node1_example_org.cores": 7,
+        "schedd.ap1@example_org.cores": 6,
+        "schedd.ap2@example_org.cores": 1,
+        "join.matched": 4,
+        "join.coverage": 100,
+    }
+    assert {name: values[f"{pool}.{name}"] for name in counts} == counts
+    events = [event for event in deployment.events("efficiency") if event["cycle"] == cycle]
+    assert sorted(e["job_id"] for e in events) == sorted(ad["GlobalJobId"] for ad in ads.values())
+    assert [process.stop() for process in deployment.processes] == [0] * 5
+
+
+def test_a_hung_schedd_lowers_coverage_and_a_hung_collector_leaves_a_gap(
+    deployment, condor, graphite
+):
+    condor.submit(schedd=AP1, count=3)
+    condor.submit(schedd=AP2)
+    eventually(lambda: condor.busy_slots() == 4)
+    pool, next_cycle = start_pipeline(deployment, condor, graphite)
+
+    with condor.stopped("SecondLog"):
+        cycle, values = next_cycle()
+    assert values[f"{pool}.schedd.ap1@example_org.cores"] == 3
+    assert f"{pool}.schedd.ap2@example_org.cores" not in values
+    assert values[f"{SOURCE}.schedd.ap1@example_org.up"] == 1
+    assert values[f"{SOURCE}.schedd.ap2@example_org.up"] == 0
+    joined = [values[f"{pool}.join.{name}"] for name in ("coverage", "unknown", "slot_only")]
+    assert joined == [75, 1, 0]
+    assert values[f"{pool}.slots.Busy"] == 4
+    findings = [f["detail"] for f in deployment.events("findings") if f["cycle"] == cycle]
+    # The deadline, a third of the cycle, is what ended the wait.
+    assert findings == [f"schedd {AP2}: no answer within 2 s"]
+
+    with condor.stopped("CollectorLog"):
+        _, values = next_cycle()
+    collector = f"{SOURCE}.collector.127_0_0_1:{condor.port}"
+    assert values == {f"{collector}.up": 0, f"{collector}.seconds": 2}
+
+    eventually(lambda: next_cycle()[1].get(f"{pool}.join.coverage") == 100)
+
+
+def test_a_stand_by_collector_answers_and_a_schedd_of_two_pools_is_asked_once(condor, tmp_path):
+    condor.submit(count=2)
+    eventually(lambda: condor.busy_slots() == 2)
+    config = tmp_path / "pools.toml"
+    config.write_text(
+        f'[[pools]]\ncollector = ["127.0.0.1:{free_port()}", "{condor.address}"]\nname = "pair"\n'
+        f'[[pools]]\ncollector = "{condor.address}"\nname = "again"\n'
+    )
+
+    *jobs, end = json_lines(jobtide("job-poller", "--config", config, "--once", "--print").stdout)
+
+    assert [(job["type"], job["pool"]) for job in jobs] == [("Job", "pair")] * 2
+    asked = [(s["name"], s["error"]) for s in end["sources"] if s["kind"] == "schedd"]
+    assert sorted(asked) == [(AP1, None), (AP2, None)]
+
+
+def test_a_live_pool_and_its_dumps_give_the_same_series(condor, tmp_path):
+    (condor.folder / "odd.sub").write_bytes(
+        b"executable = burn.sh\narguments = 0\nrequest_cpus = 2\n"
+        b'MY.AcctGroup = "M\xfcller \\"x\\""\n'
+        b"MY.GPUsAverageUsage = undefined\nqueue\n"
+    )
+    condor.run("condor_submit", "odd.sub")
+    eventually(lambda: condor.busy_slots() == 1 and condor.queue("StatsLifetimeStarter > 0"))
+    results = [jobtide("collect", "--pool", condor.address).stdout]
+    for form in ("-json", "-long"):
+        for tool, name in (("condor_status", "slots"), ("condor_q -global -all", "jobs")):
+            condor.run("sh", "-c", f"{tool} {form} > {name}")
+        files = ["--slots", condor.folder / "slots", "--jobs", condor.folder / "jobs"]
+        results.append(jobtide("collect", "--pool", condor.address, *files).stdout)
+
+    live, *dumps = (
+        {
+            path.split(".", 4)[4]: value
+            for path, value in graphite_values(text).items()
+            if path.endswith((".cores", ".Cores", ".Busy", ".Idle", ".matched"))
+        }
+        for text in results
+    )
+    assert live['account.Müller_"x".cores'] == 2
+    assert dumps == [live, live]
+
+
+def test_a_collector_that_is_down_gives_status_1_and_no_pool_series():
+    pytest.importorskip("htcondor2")
+    result = jobtide("collect", "--pool", f"127.0.0.1:{free_port()}", status=1)
+    values = graphite_values(result.stdout)
+    assert sorted(path.rpartition(".")[2] for path in values) == ["seconds", "up"]
+    assert not any(value for path, value in values.items() if path.endswith(".up"))
+    assert "collector 127.0.0.1" in result.stderr
