@@ -6,7 +6,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := $(if $(POOL),--pool $(POOL),--demo $(if $(GRAPHITE),,--interval 5))
 
-.PHONY: run test lint constraints
+BENCHMARKS ?= watcher
+
+.PHONY: run test lint bench constraints
 
 run: .venv/all.installed
 	@$(BIN)/jobtide run $(SOURCE) $(if $(SITE),--site $(SITE)) \
@@ -20,6 +22,11 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/dev.installed
+	@status=0; for name in $(BENCHMARKS); do \
+		echo "== $$name"; $(BIN)/python -m tests.benchmarks.$$name || status=1; \
+	done; exit $$status
 
 # After a change to the dependencies.
 constraints: .venv/dev.installed

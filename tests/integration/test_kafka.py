@@ -1,6 +1,7 @@
 """The bus on real Kafka: replicas, crashes, bad messages, refusals and expiry."""
 
 import base64
+import shutil
 import time
 
 import pytest
@@ -13,6 +14,7 @@ from jobtide.health import Health
 from jobtide.simulator import SimulatedSource
 from tests.support import complaint, eventually, free_port, graphite_values
 from tests.support.ads import collected, job, slot, write_pool
+from tests.support.trees import V2_JOB, v2_step, write_tree
 
 
 def cycles_of(deployment):
@@ -30,7 +32,7 @@ def poll_once(deployment, *source):
 
 
 def test_replicas_that_come_and_are_killed_write_what_collect_gives(deployment):
-    deployment.set(demo="true", interval=2)
+    deployment.set(demo="true", interval=2, processor_expect="slot-poller,job-poller")
     first = deployment.start("processor")
     pollers = [deployment.start(name) for name in ("slot-poller", "job-poller")]
     eventually(first.is_healthy)
@@ -196,3 +198,35 @@ def test_an_unreachable_broker_is_named(deployment):
         line = complaint(*command, status=1, env=deployment.environment)
         assert address in line
         assert "refused" in line
+
+
+def test_a_watcher_killed_while_kafka_is_away_loses_no_end(deployment, kafka, tmp_path):
+    root = tmp_path / "cgroup"
+    write_tree(root, v2_step())
+    deployment.set(
+        kafka=f"127.0.0.1:{free_port()}", topics_timeout_seconds=1, nodes_cgroup_root=root
+    )
+    watcher = deployment.start("node-watcher")
+    eventually(lambda: any("spooling" in problem for problem in watcher.problems()))
+    assert "in use by another process" in complaint("node-watcher", env=deployment.environment)
+    watcher.kill()
+    shutil.rmtree(root / V2_JOB)
+    deployment.set(kafka=kafka.address)
+
+    deployment.start("node-watcher")
+
+    def starts_and_ends():
+        events = [
+            (e["type"], e["step"])
+            for e in deployment.events("cgroups")
+            if e["type"] != "CgroupSample"
+        ]
+        return len(events) >= 4 and events
+
+    expected = [
+        ("CgroupStart", None),
+        ("CgroupStart", "0"),
+        ("CgroupEnd", "0"),
+        ("CgroupEnd", None),
+    ]
+    assert eventually(starts_and_ends, pause=0.5) == expected

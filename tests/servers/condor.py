@@ -43,7 +43,7 @@ class CondorPool:
             self._as_user = self._as_user | {"user": nobody.pw_uid, "group": nobody.pw_gid}
         options = self._as_daemon if launcher else self._as_user
         master = [*(launcher or ()), "condor_master", "-f"]
-        self._master = Process(master, folder / "master.out", **options)
+        self.master = Process(master, folder / "master.out", **options)
         try:
             eventually(lambda: self._count("-schedd") == 2 and self._count("-startd"))
         except BaseException:
@@ -55,7 +55,7 @@ class CondorPool:
             return len(self.run("condor_status", kind, "-af", "Name").split())
 
     def close(self):
-        self._master.stop(signal.SIGQUIT)
+        self.master.stop(signal.SIGQUIT)
 
     def run(self, *command, **options):
         return call(*command, **self._as_user, **options)

@@ -19,6 +19,7 @@ class Deployment:
             "JOBTIDE_TOPICS_PARTITIONS": "3",
             "JOBTIDE_GRAPHITE_PREFIX": self.prefix,
             "JOBTIDE_INTERVAL": "3",
+            "JOBTIDE_STATE_DIRECTORY": str(folder / "state"),
             "JOBTIDE_KAFKA_SESSION_TIMEOUT_MS": "6000",
         }
         self.processes = []

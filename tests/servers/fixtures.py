@@ -1,12 +1,13 @@
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
 from tests.servers import scratch
 from tests.servers.condor import CondorPool
 from tests.servers.deployment import Deployment
-from tests.servers.graphite import Graphite
-from tests.servers.kafka import KafkaFromJars, KafkaInContainer, has_image
+from tests.servers.graphite import Graphite, install_graphite
+from tests.servers.kafka import KafkaFromJars, KafkaInContainer, has_image, jars
+from tests.servers.slurm import SlurmCluster
 
 
 @pytest.fixture(scope="session")
@@ -35,6 +36,26 @@ def _condor():
 def condor(_condor):
     yield _condor
     _condor.clear()
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    """With a Kafka and a Graphite of its own. This thread is in its network meanwhile."""
+    jars(), install_graphite()
+    with ExitStack() as stack:
+        cluster = stack.enter_context(closing(SlurmCluster(stack.enter_context(scratch()))))
+        stack.enter_context(cluster.network())
+        cluster.kafka = stack.enter_context(closing(KafkaFromJars(stack.enter_context(scratch()))))
+        cluster.graphite = stack.enter_context(closing(Graphite(stack.enter_context(scratch()))))
+        yield cluster
+
+
+@pytest.fixture
+def on_slurm(slurm, tmp_path):
+    with closing(Deployment(tmp_path, slurm.kafka.address)) as services:
+        services.set(nodes_cluster="test", nodes_site="lab", nodes_interval=1)
+        services.run("topics")
+        yield services
 
 
 @pytest.fixture

@@ -56,9 +56,13 @@ def _install(folder):
     call(folder / "bin/pip", "install", "--quiet", *_PACKAGES, env=environment)
 
 
+def install_graphite():
+    return installed("graphite", _install)
+
+
 class Graphite:
     def __init__(self, folder, retentions="1s:1h"):
-        programs = installed("graphite", _install) / "bin"
+        programs = install_graphite() / "bin"
         ports = {name: free_port() for name in ("line", "query", "web")}
         self.port = ports["line"]
         self.address = f"127.0.0.1:{self.port}"

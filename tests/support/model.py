@@ -12,6 +12,7 @@ from jobtide.bus.partition import Partition
 from jobtide.bus.polls import publish_poll
 from jobtide.cli.sources import poll_of
 from jobtide.health import Health
+from jobtide.step_aggregator.stage import AggregatorStage
 from tests.support.ads import NOW
 
 
@@ -37,14 +38,16 @@ class Recorder:
 
 
 class Model:
-    def __init__(self, settings, partitions=2, services=(processor.service,)):
+    def __init__(self, settings, partitions=2):
         self.count = partitions
         self.now = NOW
         self.logs = defaultdict(list)
         self.health = Health("model", 60)
-        self._stages = {}
-        for service in services:
-            self._stages |= service(settings, self.health).stages
+        self._stages = dict(processor.service(settings, self.health).stages)
+        if settings.has_nodes:
+            self._stages["cgroups"] = lambda number, note: AggregatorStage(
+                note, self.saved(number), self.count, settings, self.now
+            )
         self.inputs = [
             (topic, number) for topic in self._stages for number in range(self._size(topic))
         ]
@@ -52,6 +55,11 @@ class Model:
         self._running = {}
         for at in self.inputs:
             self.restart(at)
+
+    def saved(self, partition):
+        log = self.logs["internal.jobs", partition]
+        latest = {each.job_key: each for each in (codec.decode(m.value(), None) for m in log)}
+        return [each for each in latest.values() if each.state]
 
     def _size(self, topic):
         return 1 if topic == "internal.sums" else self.count

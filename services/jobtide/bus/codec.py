@@ -32,12 +32,26 @@ def _writer(name: str) -> tuple[Any, bytes, list[tuple[str, Any]]]:
     return parse_schema(catalogue.schema(name)), prefix(catalogue.BASE_IDS[name] + version), headers
 
 
+def headers_of(value: bytes) -> list[tuple[str, Any]]:
+    """The headers that go with a value that `encode` made, in this release or an earlier one."""
+    return [(SCHEMA_HEADER, _label(value))]
+
+
+def _label(value: bytes) -> bytes:
+    schema_id = int.from_bytes(value[1:_PREFIX_BYTES])
+    version = schema_id % 100
+    if schema_id - version not in _NAME_OF_BASE_ID:
+        raise UndecodableError(f"no {SCHEMA_HEADER} header, and schema id {schema_id} is unknown")
+    return f"{_NAME_OF_BASE_ID[schema_id - version]}/{version}".encode()
+
+
 def encode(event: Event) -> tuple[bytes, list[tuple[str, Any]]]:
     """The message's value and headers."""
     schema, start, headers = _writer(type(event).__name__)
     buffer = io.BytesIO()
     buffer.write(start)
-    schemaless_writer(buffer, schema, msgspec.to_builtins(event, builtin_types=(bytes,)))
+    record = msgspec.to_builtins(event, builtin_types=(bytes,))
+    schemaless_writer(buffer, schema, record, disable_tuple_notation=True)
     return buffer.getvalue(), headers
 
 
@@ -74,11 +88,7 @@ def decode(value: bytes | None, headers: Any) -> Event:
         if header == SCHEMA_HEADER and label:
             return _reader(label)(value)
     # Some mirrors and proxies drop headers.
-    schema_id = int.from_bytes(value[1:_PREFIX_BYTES])
-    version = schema_id % 100
-    if schema_id - version not in _NAME_OF_BASE_ID:
-        raise UndecodableError(f"no {SCHEMA_HEADER} header, and schema id {schema_id} is unknown")
-    return _reader(f"{_NAME_OF_BASE_ID[schema_id - version]}/{version}".encode())(value)
+    return _reader(_label(value))(value)
 
 
 def to_json_line(event: Event) -> bytes:

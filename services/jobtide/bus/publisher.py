@@ -63,7 +63,7 @@ class Publisher:
         self.send_as(event.key().encode(), event, partition)
 
     def send_as(self, key: bytes | None, event: Event, partition: int = -1) -> None:
-        value, headers = codec.encode(event)
+        value, headers = (None, None) if event.is_tombstone() else codec.encode(event)
         self.produce(TOPIC_OF[type(event).__name__], key, value, headers, partition)
 
     def produce(
@@ -123,7 +123,7 @@ class Publisher:
             topic = str(message.topic()).removeprefix(self._settings.topics.prefix)
             value, partition = message.value(), message.partition()
             # Delivery reports do not keep the headers.
-            headers = codec.encode(codec.decode(value, None))[1] if value else None
+            headers = codec.headers_of(value) if value else None
             self.produce(
                 topic, message.key(), value, headers, -1 if partition is None else partition
             )

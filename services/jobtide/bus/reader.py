@@ -2,13 +2,14 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Self
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
     OFFSET_END,
     Consumer,
+    Message,
     TopicPartition,
     murmur2,
 )
@@ -32,19 +33,20 @@ class Reader:
         topic: str,
         *,
         since: float | None = 0,
-        key: str | None = None,
+        key: str | Callable[[str], bool] | None = None,
         partition: int | None = None,
     ) -> None:
         """Start at the Unix time `since`: 0 is the oldest message, None the end.
 
-        With a `key`, only its messages come, and only its partition is read.
+        With a `key`, only its messages come, and only its partition is read. It may also be
+        a test of keys.
         """
         self._connection = Connection(settings)
         self._name = settings.topics.prefix + topic
-        self._key = None if key is None else key.encode()
+        self._is_wanted = key.__eq__ if isinstance(key, str) else key
         count = ensure_topics(settings, [topic], create=False)[topic]
-        if self._key is not None:
-            partition = murmur2(self._key, count)
+        if isinstance(key, str):
+            partition = murmur2(key.encode(), count)
         self.partitions = list(range(count)) if partition is None else [partition]
         self._consumer = self._connection.consumer(Consumer, settings.topics.prefix + "reader")
         try:
@@ -71,6 +73,19 @@ class Reader:
 
     def poll(self, seconds: float) -> Event | None:
         """The next event. None if none came in time, or the next message is not one to give."""
+        message = self._next(seconds)
+        return None if message is None else self._decoded(message)
+
+    def to_end(self) -> Iterator[Event]:
+        """The events up to where the topic ended when the reader was made."""
+        return filter(None, map(self._decoded, self._messages_to_end()))
+
+    def latest(self) -> Iterator[Event]:
+        """Each key's last event, unless a tombstone follows it."""
+        last = {message.key(): message for message in self._messages_to_end()}
+        return filter(None, map(self._decoded, last.values()))
+
+    def _next(self, seconds: float) -> Message | None:
         message = self._consumer.poll(seconds)
         if message is None:
             return None
@@ -79,26 +94,29 @@ class Reader:
         partition, offset = message.partition() or 0, message.offset() or 0
         self.lost += max(offset - self._positions[partition], 0)
         self._positions[partition] = offset + 1
-        if message.value() is None or self._key not in (None, message.key()):
+        return message
+
+    def _decoded(self, message: Message) -> Event | None:
+        if self._is_wanted and not self._is_wanted((message.key() or b"").decode(errors="replace")):
+            return None
+        if message.value() is None:
             return None
         try:
             return codec.decode(message.value(), message.headers())
         except codec.UndecodableError as error:
-            where = f"{self._name} partition {partition} offset {offset}"
+            where = f"{self._name} partition {message.partition()} offset {message.offset()}"
             log.warning("passing over %s: %s", where, error)
             return None
 
-    def to_end(self) -> Iterator[Event]:
-        """The events up to where the topic ended when the reader was made."""
+    def _messages_to_end(self) -> Iterator[Message]:
         last_moved = time.monotonic()
         for partition, end in self._ends.items():
             while self._positions[partition] < end:
-                if event := self.poll(0.2):
+                if (message := self._next(0.2)) is not None:
+                    yield message
                     last_moved = time.monotonic()
-                    yield event
                 elif time.monotonic() - last_moved > self._connection.timeout:
-                    self._offsets(OFFSET_END)  # raises if the broker is gone
-                    self._skip_what_cannot_be_read()
+                    self._skip_what_cannot_be_read()  # raises if the broker is gone
                     last_moved = time.monotonic()
 
     def _skip_what_cannot_be_read(self) -> None:

@@ -13,8 +13,9 @@ import click
 
 from jobtide.bus.events import Finding
 from jobtide.cli.options import SOURCE, options, settings_from
-from jobtide.cli.sources import POLLERS, ad_source, poll_of
+from jobtide.cli.sources import ad_source, poll_of
 from jobtide.condor import AdSource
+from jobtide.config import POLLERS
 from jobtide.graphite import line, number
 from jobtide.processor.join import Observed, join
 from jobtide.processor.legacy import LegacyRules, rules_for

@@ -16,6 +16,9 @@ _COMMANDS = {
     "job-poller": "services",
     "processor": "services",
     "graphite-forwarder": "services",
+    "node-watcher": "nodes",
+    "step-aggregator": "nodes",
+    "stat": "nodes",
     "tail": "bus",
     "topics": "bus",
 }

@@ -36,6 +36,8 @@ _OPTIONS = {
         "--slots", type=FILE, metavar="FILE", help="condor_status -json or -long."
     ),
     "jobs": click.option("--jobs", type=FILE, metavar="FILE", help="condor_q -json or -long."),
+    "cluster": click.option("--cluster", metavar="NAME", help="The Slurm cluster's name."),
+    "state": click.option("--state-directory", metavar="DIR", help="Where state is kept."),
     "once": click.option("--once", is_flag=True, help="Do one round and end."),
     "print": click.option(
         "--print", "to_stdout", is_flag=True, help="Write JSON lines in place of Kafka."

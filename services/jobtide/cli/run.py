@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
-from jobtide import graphite_forwarder, processor
+from jobtide import graphite_forwarder, processor, step_aggregator
 from jobtide.bus.catalogue import TOPICS
 from jobtide.bus.consumer import consume
 from jobtide.bus.embedded import embedded_broker
@@ -21,6 +22,7 @@ from jobtide.bus.publisher import Publisher
 from jobtide.bus.reader import Reader
 from jobtide.bus.stage import Service
 from jobtide.bus.topics import ensure_topics
+from jobtide.cli.nodes import simulate_nodes
 from jobtide.cli.options import (
     SERVICE,
     SOURCE,
@@ -29,10 +31,10 @@ from jobtide.cli.options import (
     settings_from,
     stop_on_signals,
 )
-from jobtide.cli.sources import POLLERS, ad_source, poll_of
+from jobtide.cli.sources import ad_source, poll_of
 from jobtide.cli.supervisor import Supervisor
 from jobtide.condor import AdSource
-from jobtide.config import Settings
+from jobtide.config import AGGREGATOR, POLLERS, Settings
 from jobtide.errors import OutageError
 from jobtide.graphite import line
 from jobtide.health import Health
@@ -55,7 +57,13 @@ _OUTGROWN = (
 def run(slots: Path | None, jobs: Path | None, count: int | None, **flags: Any) -> int:
     """Run the whole pipeline, on an embedded broker unless Kafka is set."""
     settings = settings_from(flags)
-    sources = {poller: ad_source(settings, flags, slots, jobs) for poller in POLLERS}
+    if slots or jobs:
+        settings = replace(settings, demo=False)
+    has_pool = slots or jobs or settings.pools or settings.demo or not settings.has_nodes
+    sources = {poller: ad_source(settings, flags, slots, jobs) for poller in POLLERS if has_pool}
+    started = (*map(settings.poller_name, sources), *([AGGREGATOR] if settings.has_nodes else []))
+    expect = settings.processor.expect or started
+    settings = replace(settings, processor=replace(settings.processor, expect=expect))
     with contextlib.ExitStack() as stack:
         is_embedded = "bootstrap.servers" not in settings.kafka
         if is_embedded:
@@ -91,8 +99,17 @@ def _add_services(
             make(settings, health), settings, health, stop, supervisor.finishing[health.service]
         )
 
-    for name in POLLERS:
+    for name in sources:
         supervisor.add(name, poller)
+    if settings.demo:
+        # Before the aggregator starts, so that the first cycle has the nodes too.
+        health = Health("node-watcher", settings.interval)
+        simulate_nodes(settings, Publisher(settings, health), health, None)
+        supervisor.add(
+            "node-watcher", lambda h: simulate_nodes(settings, Publisher(settings, h), h, stop)
+        )
+    if settings.has_nodes:
+        supervisor.add(AGGREGATOR, partial(consumer, step_aggregator.service))
     supervisor.add("processor", partial(consumer, processor.service))
     if settings.graphite.address:
         supervisor.add("graphite-forwarder", partial(consumer, graphite_forwarder.service))

@@ -11,8 +11,6 @@ from jobtide.errors import InputError, require_extra
 if TYPE_CHECKING:
     from jobtide.bus.polls import Poll
 
-POLLERS = ("slot-poller", "job-poller")
-
 
 def ad_source(
     settings: Settings, flags: dict[str, Any], slots: Path | None = None, jobs: Path | None = None
@@ -25,7 +23,7 @@ def ad_source(
             raise InputError("several pools are configured: say with --pool which the files are of")
         pool = settings.pools[0] if settings.pools else Pool(collector="local", **site)
         return FileSource(pool, slots, jobs)
-    if is_demo(settings, flags):
+    if settings.demo:
         from msgspec.structs import replace
 
         from jobtide.simulator import DEMO_POOL, SimulatedSource
@@ -37,13 +35,6 @@ def ad_source(
     from jobtide.condor.live import LiveSource
 
     return LiveSource(settings)
-
-
-def is_demo(settings: Settings, flags: dict[str, Any]) -> bool:
-    """As a setting, `demo` only stands in for a missing pool: naming one is enough to go live."""
-    if flags.get("demo") and flags.get("pool"):
-        raise InputError("give --demo or --pool, not both")
-    return bool(flags.get("demo")) or (settings.demo and not settings.pools)
 
 
 def poll_of(poller: str, source: AdSource) -> "Poll":

@@ -9,6 +9,9 @@ Seconds = Annotated[float, Meta(gt=0, le=10**9)]
 Word = Annotated[str, Meta(min_length=1, max_length=1000)]
 GroupKind = Literal["owner", "account", "host", "schedd"]
 
+POLLERS = ("slot-poller", "job-poller")
+AGGREGATOR = "step-aggregator"
+
 
 def split_address(address: str, default_port: int | None = None) -> tuple[str, int]:
     """HOST:PORT, with an IPv6 host in brackets. Raises ValueError."""
@@ -50,6 +53,23 @@ class Condor(Section, frozen=True):
     timeout_seconds: Seconds | None = None
     parallel: Positive = 8
     label: Word | None = None
+
+
+class Nodes(Section, frozen=True):
+    cluster: Word | None = None
+    site: Word | None = None
+    name: Word | None = None
+    cgroup_root: Word = "/sys/fs/cgroup"
+    proc_root: Word = "/proc"
+    condor_cgroup: Word = "htcondor"
+    interval: Annotated[float, Meta(ge=0.05, le=3600)] = 10
+    job_events: bool = True
+    step_events: bool = True
+    job_samples: bool = True
+    step_samples: bool = True
+    spool_bytes: Annotated[int, Meta(ge=1 << 16)] = 64 << 20
+    stale_seconds: Seconds = 120
+    forget_seconds: Seconds = 3600
 
 
 class Accounts(Section, frozen=True):
@@ -102,7 +122,9 @@ class Settings(Section, frozen=True):
     legacy: bool = False
     demo: bool = False
     pools: tuple[Pool, ...] = ()
+    state_directory: Word | None = None
     condor: Condor = Condor()
+    nodes: Nodes = Nodes()
     accounts: Accounts = field(default_factory=Accounts)
     processor: Processor = Processor()
     metrics: Metrics = Metrics()
@@ -127,7 +149,13 @@ class Settings(Section, frozen=True):
         return f"{service}:{self.condor.label}" if self.condor.label else service
 
     @property
+    def has_nodes(self) -> bool:
+        return self.demo or bool(self.nodes.cluster or self.nodes.site)
+
+    @property
     def expected_pollers(self) -> frozenset[str]:
-        return frozenset(
-            self.processor.expect or map(self.poller_name, ("slot-poller", "job-poller"))
-        )
+        if self.processor.expect:
+            return frozenset(self.processor.expect)
+        has_pools = self.demo or self.pools or not self.has_nodes
+        pollers = map(self.poller_name, POLLERS if has_pools else ())
+        return frozenset([*pollers, *([AGGREGATOR] if self.has_nodes else [])])

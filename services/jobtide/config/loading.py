@@ -25,6 +25,8 @@ _SHORTHANDS = {
     "config": "config",
     "pool": "pool",
     "site": "site",
+    "cluster": "nodes.cluster",
+    "node": "nodes.name",
 }
 # Kubernetes sets these for every Service whose name starts with "jobtide".
 _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT(_\d+_(TCP|UDP)|$)")
@@ -37,6 +39,13 @@ def load_settings(flags: Mapping[str, object], environ: Mapping[str, str]) -> Se
     path = given.pop("config", None)
     table = _from_file(Path(str(path))) if path else {}
     _override_pools(table, given.pop("pool", None), given.pop("site", None))
+    if flags.get("demo"):
+        if flags.get("pool"):
+            raise InputError("give --demo or --pool, not both")
+        table["pools"] = []
+    elif table["pools"]:
+        # As a setting it only stands in for a missing pool: naming one is enough to go live.
+        given["demo"] = False
     for name, value in given.items():
         section, dot, key = name.partition(".")
         if dot:

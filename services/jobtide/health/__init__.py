@@ -16,8 +16,18 @@ CounterName = Literal[
     "cycles_written",
     "cycles_empty",
     "lines_sent",
+    "samples_dropped",
+    "events_dropped",
 ]
-GaugeName = Literal["lag_messages", "partitions_assigned", "poll_seconds", "sources_down"]
+GaugeName = Literal[
+    "lag_messages",
+    "partitions_assigned",
+    "poll_seconds",
+    "sources_down",
+    "jobs_tracked",
+    "unknown_cgroups",
+    "spool_used_ratio",
+]
 
 # A cycle whose poller is missing closes after two intervals, so three can pass between outputs.
 _QUIET_INTERVALS = 3

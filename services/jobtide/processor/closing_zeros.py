@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from jobtide.processor.series import Point
 
 _SLOT_COUNTS = (".Running", ".Cores")
-_COUNTS = (*_SLOT_COUNTS, ".cores", ".measuredcores")
+_COUNTS = (*_SLOT_COUNTS, ".cores", ".measuredcores", ".gpus_held")
 # Bounds the memory of a pool whose polls are never complete.
 _PATIENCE_CYCLES = 60
 
@@ -15,9 +15,8 @@ class ClosingZeros:
         self._patience_seconds = _PATIENCE_CYCLES * interval
         self._last_seen: dict[str, tuple[int, Point]] = {}
 
-    def after(self, cycle: int, points: Sequence[Point]) -> list[Point]:
+    def after(self, cycle: int, points: Sequence[Point], answered: set[str]) -> list[Point]:
         """Zeros for the counts that a complete poll no longer has."""
-        answered = {point.origin for point in points}
         in_doubt = {
             point.origin
             for point in points

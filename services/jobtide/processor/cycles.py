@@ -8,13 +8,23 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
-from jobtide.bus.events import Event, Finding, GroupSums, Job, PartialSums, PollEnd, Slot, Source
+from jobtide.bus.events import (
+    Event,
+    Finding,
+    GroupSums,
+    Job,
+    JobUsage,
+    PartialSums,
+    PollEnd,
+    Slot,
+    Source,
+)
 from jobtide.bus.stage import Checkpoint, Place, Stage
-from jobtide.config import Settings
+from jobtide.config import AGGREGATOR, Settings
 from jobtide.processor.join import Observed, join
 from jobtide.processor.legacy import rules_for
 
-Observation = Slot | Job | PollEnd
+Observation = Slot | Job | JobUsage | PollEnd
 
 _OPEN_INTERVALS = 2
 # A cycle from the future would, once closed, make every true one late until then.
@@ -35,6 +45,8 @@ class _Poll:
             self.events["collector", event.pool][event.position] = event
         elif isinstance(event, Job):
             self.events["schedd", event.schedd][event.job_id] = event
+        elif isinstance(event, JobUsage):
+            self.events["nodes", AGGREGATOR][event.key()] = event
         else:
             self.end = event
 
@@ -66,6 +78,7 @@ class JoinStage(Stage):
         self._open: dict[int, _Cycle] = {}
         self._due: float | None = None
         self._dropped = 0
+        self._orphans: dict[str, int] = {}
 
     def handle(self, event: Event, place: Place) -> Sequence[Event]:
         assert isinstance(event, Observation)
@@ -125,12 +138,13 @@ class JoinStage(Stage):
         for poll in cycle.polls.values():
             if poll.end:
                 cycle.winners.setdefault(poll.end.poller, poll)
-        observed = Observed(number)
+        observed = Observed(number, orphans=self._orphans)
         polls = {"rules": self._rules.name}
         partitions = 0
         for poller, poll in sorted(cycle.winners.items()):
             assert poll.end
-            polls[poller] = poll.end.poll_id
+            # Each partition of the aggregator polls by itself.
+            polls[poller] = "" if poller == AGGREGATOR else poll.end.poll_id
             partitions = max(partitions, poll.end.partitions)
             for source in poll.end.sources:
                 if (arrived := poll.arrived(source)) != source.events:
@@ -140,6 +154,7 @@ class JoinStage(Stage):
                     source = replace(source, error=error)
                 observed.add(source, poll.events[source.kind, source.name].values())
         joined = join(observed, self._rules)
+        self._orphans = joined.orphans
         yield from joined.efficiencies
         yield from joined.findings
         groups = [GroupSums(**group._asdict(), totals=sums) for group, sums in joined.sums.items()]

@@ -1,17 +1,26 @@
 """The join of slots and jobs by GlobalJobId, for one cycle of one partition or of all."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from jobtide.bus.events import Finding, Job, JobEfficiency, Slot, Source
+from jobtide.bus.events import Finding, Job, JobEfficiency, JobUsage, Slot, Source
 from jobtide.condor.files import schedd_of
+from jobtide.processor.kernel import (
+    add_present_use,
+    covers,
+    kernel_usage,
+    measure,
+    slurm_efficiency,
+)
 from jobtide.processor.rules import CPU_STATES, SLOT_STATES, Rules, run_start
-from jobtide.processor.sums import Group, Sums, add_jobs, base_path
+from jobtide.processor.sums import Group, Sums, add_hosts, add_jobs, base_path
 
 JOIN_COUNTS = ("matched", "slot_only", "job_only", "unknown", "overuse")
 # Scheduler, grid and local: these run without a slot.
 _SLOTLESS_UNIVERSES = (7, 9, 12)
+# Fewer are just a job that ended between the sample and the poll.
+_ORPHAN_CYCLES = 3
 
 
 @dataclass
@@ -22,6 +31,9 @@ class Observed:
     sources: list[Source] = field(default_factory=list)
     slots: list[Slot] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
+    usages: list[JobUsage] = field(default_factory=list)
+    # `Joined.orphans` of the cycle before.
+    orphans: Mapping[str, int] = field(default_factory=dict)
 
     def add(self, source: Source, events: Iterable[object]) -> None:
         self.sources.append(source)
@@ -31,6 +43,8 @@ class Observed:
                     self.slots.append(event)
                 elif isinstance(event, Job):
                     self.jobs.append(event)
+                elif isinstance(event, JobUsage):
+                    self.usages.append(event)
 
 
 @dataclass
@@ -38,6 +52,8 @@ class Joined:
     efficiencies: list[JobEfficiency] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     sums: Sums = field(default_factory=Sums)
+    # For how many cycles each HTCondor cgroup has been without its job.
+    orphans: dict[str, int] = field(default_factory=dict)
 
 
 def join(observed: Observed, rules: Rules) -> Joined:
@@ -52,6 +68,7 @@ class _Join:
         answered = [source for source in observed.sources if not source.error]
         self._sites = {each.name: each.site for each in answered if each.kind == "collector"}
         self._schedds = {each.name for each in answered if each.kind == "schedd"}
+        self._usages = {each.job_id: each for each in observed.usages if each.scheduler != "slurm"}
         self._counts: Counter[tuple[str, str]] = Counter()
         self._measured: defaultdict[str, list[JobEfficiency]] = defaultdict(list)
         # How many slots there are of each pool, states, names and size.
@@ -59,6 +76,7 @@ class _Join:
 
     def run(self) -> Joined:
         jobs = {job.job_id: job for job in self._observed.jobs if self._rules.is_running(job)}
+        self._find_orphans({job.job_id for job in self._observed.jobs} if self._usages else set())
         naming: dict[str, list[Slot]] = {}
         for slot in self._observed.slots:
             if slot.unreadable or slot.cpus is None or slot.cpus < 0 or not slot.name:
@@ -75,7 +93,26 @@ class _Join:
                 self._without_job(job_id, slots)
         self._without_slots(jobs.values())
         self._sum_up()
+        slurm = [each for each in self._observed.usages if each.scheduler == "slurm"]
+        # The old script knew no Slurm, so there is nothing to stay true to.
+        efficiencies, findings = slurm_efficiency(
+            slurm, self._result.sums, Rules(self._rules.settings)
+        )
+        self._result.efficiencies += efficiencies
+        self._result.findings += findings
         return self._result
+
+    def _find_orphans(self, running: set[str]) -> None:
+        for job_id, usage in self._usages.items():
+            if (
+                job_id not in running
+                and schedd_of(job_id) in self._schedds
+                and not usage.silent_nodes
+            ):
+                cycles = self._result.orphans[job_id] = self._observed.orphans.get(job_id, 0) + 1
+                if cycles == _ORPHAN_CYCLES:
+                    detail = f"its cgroup on {usage.nodes[0]} outlives the job"
+                    self._find("stale_cgroup", usage.cluster, job_id, detail)
 
     def _find(self, kind: str, pool: str, job_id: str | None, detail: str) -> None:
         cycle = self._observed.cycle
@@ -138,18 +175,15 @@ class _Join:
             start_epoch=run_start(job),
             cores=cores,
         )
-        usage = rules.usage(job)
-        if usage and rules.is_overuse(usage, cores):
+        kernel = self._usages.get(job.job_id) if self._usages else None
+        if kernel and not covers(kernel, job, held):
+            kernel = None
+        if overuse := measure(
+            event, rules.usage(job, kernel_usage(kernel) if kernel else None), rules
+        ):
             self._counts[slot.pool, "overuse"] += 1
-            detail = (
-                f"{usage.cpu_seconds:.0f} CPU s in {usage.window_seconds:.0f} s "
-                f"on {cores} cores, says the {usage.witness}"
-            )
-            self._find("overuse", slot.pool, job.job_id, detail)
-        elif usage:
-            event.cpu_seconds, event.window_seconds, event.witness = usage
-            if core_seconds := cores * usage.window_seconds:
-                event.efficiency_percent = 100 * usage.cpu_seconds / core_seconds
+            self._result.findings.append(overuse)
+        add_present_use(event, held, job, kernel)
         return event
 
     def _without_job(self, job_id: str, slots: Sequence[Slot]) -> None:
@@ -197,4 +231,5 @@ class _Join:
                     sums.add(group, {"Running": count, "Cores": count * cores})
         for pool, efficiencies in self._measured.items():
             add_jobs(sums, pool, efficiencies, rules)
+            add_hosts(sums, pool, efficiencies, rules)
             self._result.efficiencies += efficiencies

@@ -64,7 +64,7 @@ class LegacyRules(Rules):
             job, self.settings.accounts.queues
         )
 
-    def usage(self, job: Job) -> Usage:
+    def usage(self, job: Job, of_kernel: Usage | None) -> Usage:
         user, system, start = job.user_cpu_seconds, job.system_cpu_seconds, job.first_start_epoch
         cpu_seconds = 0 if user is None or system is None else int(user) + int(system)
         return Usage(cpu_seconds, 0 if start is None else job.polled_epoch - start)

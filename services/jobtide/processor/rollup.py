@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from jobtide.bus.events import Event, Finding, Metric, PartialSums, Source
 from jobtide.bus.stage import Checkpoint, Place, Stage
-from jobtide.config import Settings
+from jobtide.config import AGGREGATOR, Settings
 from jobtide.health import Health
 from jobtide.processor.closing_zeros import ClosingZeros
 from jobtide.processor.legacy import rules_for
-from jobtide.processor.series import points, source_findings
+from jobtide.processor.series import answered_origins, points, source_findings
 from jobtide.processor.sums import Group, Sums
 
 
@@ -95,7 +97,15 @@ class RollupStage(Stage):
         return Checkpoint(min(offsets, default=None), str(last))
 
     def _write(self, number: int, cycle: _Cycle) -> list[Event]:
-        if disputed := cycle.disputed():
+        disputed = cycle.disputed()
+        if AGGREGATOR in disputed:
+            # Slurm's series are then a gap. HTCondor's jobs still have their schedd's figures.
+            disputed.remove(AGGREGATOR)
+            source = cycle.sources["nodes", AGGREGATOR]
+            cycle.sources["nodes", AGGREGATOR] = replace(
+                source, error="some partitions lack its poll"
+            )
+        if disputed:
             detail = (
                 f"cycle {number} is a gap: its partitions differ in {', '.join(disputed)}. "
                 "Was a poller restarted, or do two of one name run?"
@@ -108,7 +118,7 @@ class RollupStage(Stage):
             events.append(Finding(cycle=number, kind="poller_missing", detail=detail))
         found = list(points(cycle.sums, sources, self._rules))
         if self._rules.writes_status:
-            found += self._zeros.after(number, found)
+            found += self._zeros.after(number, found, answered_origins(sources))
         return events + [
             Metric(
                 cycle=number, path=point.path, value=round(point.value, 2), cycle_points=len(found)

@@ -124,8 +124,10 @@ class Rules:
         owner, account = slot_names
         return owner, account or queue_account(job, self.settings.accounts.queues)
 
-    def usage(self, job: Job) -> Usage | None:
+    def usage(self, job: Job, of_kernel: Usage | None) -> Usage | None:
         """None if the job has no sample that belongs to its current run."""
+        if of_kernel:
+            return of_kernel
         start = run_start(job)
         user, system = job.user_cpu_seconds, job.system_cpu_seconds
         if start is None or (user is None and system is None):
@@ -154,6 +156,6 @@ class Rules:
         if totals.get("corewallclocktime"):
             totals["efficiency"] = 100 * totals["cputime"] / totals["corewallclocktime"]
         if "matched" in totals:
-            named = totals["matched"] + totals["slot_only"] + totals["unknown"]
+            named = totals["matched"] + totals.get("slot_only", 0) + totals["unknown"]
             totals["coverage"] = 100 * totals["matched"] / named if named else 100
         return totals

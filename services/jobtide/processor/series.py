@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from jobtide.bus.events import Finding, Source
+from jobtide.config import AGGREGATOR
 from jobtide.graphite import path_part
 from jobtide.processor.rules import Rules
 from jobtide.processor.sums import IN_THOUSANDTHS, Group, Sums
@@ -20,15 +21,21 @@ class Point(NamedTuple):
     kind: str = ""
 
 
+def answered_origins(sources: Iterable[Source]) -> set[str]:
+    return {each.name for each in sources if not each.error and each.kind in ("collector", "nodes")}
+
+
 def points(sums: Sums, sources: Iterable[Source], rules: Rules) -> Iterator[Point]:
     """Groups whose source did not answer everywhere are left out: a gap, not a wrong value."""
     sources = list(sources)
-    answered = {each.name for each in sources if not each.error and each.kind != "schedd_list"}
-    prefix = rules.settings.graphite.prefix
+    answered = answered_origins(sources)
+    prefix, plain = rules.settings.graphite.prefix, Rules(rules.settings)
     for group, totals in _limited(_by_path(sums, answered, rules), rules).items():
         path = f"{prefix}.{group.base}.{group.kind}" + (f".{group.name}" if group.name else "")
         in_units = {k: v / 1000 if k in IN_THOUSANDTHS else v for k, v in totals.items()}
-        for name, value in rules.finish(in_units).items():
+        for name, value in (
+            (plain if group.origin == AGGREGATOR else rules).finish(in_units).items()
+        ):
             yield Point(f"{path}.{name}", value, group.origin, group.kind)
     if rules.writes_status:
         yield from _source_health(sources, prefix)
@@ -39,7 +46,8 @@ def _by_path(sums: Sums, answered: set[str], rules: Rules) -> Sums:
     merged = Sums()
     origins: dict[str, str] = {}
     for group, totals in sums.items():
-        if group.origin in answered and (rules.kinds is None or group.kind in rules.kinds):
+        is_written = rules.kinds is None or group.kind in rules.kinds or group.origin == AGGREGATOR
+        if totals and is_written and group.origin in answered:
             origin = origins.setdefault(group.base, group.origin)
             merged.add(group if origin == group.origin else group._replace(origin=origin), totals)
     return merged
@@ -65,13 +73,15 @@ def _limited(sums: Sums, rules: Rules) -> Sums:
 
 
 def _weight(totals: dict[str, float]) -> float:
-    return max(totals.get("cores", 0), totals.get("Cores", 0))
+    return max(totals.get("cores", 0), totals.get("Cores", 0), totals.get("cores_held", 0))
 
 
 def _source_health(sources: list[Source], prefix: str) -> Iterator[Point]:
     alike: defaultdict[str, list[Source]] = defaultdict(list)
     for source in sources:
-        if source.kind in ("collector", "schedd"):
+        if source.kind == "nodes":
+            yield Point(f"{prefix}.jobtide.source.nodes.{source.name}.up", int(not source.error))
+        elif source.kind != "schedd_list":
             alike[f"{prefix}.jobtide.source.{source.kind}.{path_part(source.name)}"].append(source)
     for path, group in alike.items():
         is_up = not any(source.error for source in group)

@@ -8,6 +8,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from jobtide.views.text import printable
+
 Values = dict[str, float]
 
 _MAX_ROWS = 10
@@ -67,7 +69,7 @@ def _owners(pool: tuple[str, ...], groups: Mapping[tuple[str, ...], Values]) -> 
     for name, each in owners[:_MAX_ROWS]:
         efficiency = each.get("efficiency")
         table.add_row(
-            Text(name),
+            Text(printable(name)),
             number(each.get("cores", each.get("Cores"))),
             Text(number(efficiency, " %"), "red" if (efficiency or 100) < 50 else ""),
             number(_idle_cores(each), digits=1),

@@ -1,6 +1,15 @@
 """Every event, as a class."""
 
 from jobtide.bus.events.base import Event, job_key
+from jobtide.bus.events.nodes import (
+    CgroupEnd,
+    CgroupSample,
+    CgroupStart,
+    JobState,
+    JobUsage,
+    StepStats,
+    TaskCounters,
+)
 from jobtide.bus.events.observations import Job, PollEnd, Slot, Source
 from jobtide.bus.events.results import (
     DeadLetter,
@@ -12,16 +21,23 @@ from jobtide.bus.events.results import (
 )
 
 __all__ = [
+    "CgroupEnd",
+    "CgroupSample",
+    "CgroupStart",
     "DeadLetter",
     "Event",
     "Finding",
     "GroupSums",
     "Job",
     "JobEfficiency",
+    "JobState",
+    "JobUsage",
     "Metric",
     "PartialSums",
     "PollEnd",
     "Slot",
     "Source",
+    "StepStats",
+    "TaskCounters",
     "job_key",
 ]

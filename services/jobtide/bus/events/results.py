@@ -19,7 +19,7 @@ class JobEfficiency(Event, kw_only=True):
     host: str | None = None
     schedd: str | None = None
     start_epoch: int | None = None
-    cores: int
+    cores: int | None = None
     witness: str | None = None
     cpu_seconds: float | None = None
     window_seconds: float | None = None

@@ -1,0 +1,109 @@
+"""Real two-node Slurm, a watcher on each node, real Kafka and real Graphite."""
+
+from collections import Counter
+
+import pytest
+
+from tests.servers.slurm import AS_NOBODY, NODES
+from tests.support import eventually, json_lines
+
+MIB = 1 << 20
+# Only so that it can reach an interpreter in root's home.
+UNPRIVILEGED = [*AS_NOBODY, "--inh-caps", "+dac_read_search", "--ambient-caps", "+dac_read_search"]
+
+
+@pytest.fixture
+def watched(slurm, on_slurm):
+    """node02's watcher is not root."""
+    on_slurm.set(state_directory=slurm.work / on_slurm.prefix, graphite=slurm.graphite.address)
+    (slurm.work / on_slurm.prefix).mkdir()
+    (slurm.work / on_slurm.prefix).chmod(0o777)
+    for node, user in zip(NODES, ([], UNPRIVILEGED), strict=True):
+        on_slurm.start("node-watcher", launcher=[*slurm.on(node), *user])
+    eventually(lambda: all(process.is_healthy() for process in on_slurm.processes))
+    yield on_slurm
+    slurm.run("scancel", "--me")
+    slurm.wait_until_idle()
+
+
+def stat(deployment, job):
+    if not deployment.events("steps", "--key", f"test#{job}"):
+        return {}
+    return {each["step"]: each for each in json_lines(deployment.run("stat", job, "--json").stdout)}
+
+
+def test_stat_agrees_with_the_load_and_efficiency_reaches_graphite(slurm, watched):
+    aggregator = watched.start("step-aggregator")
+    for service in ("processor", "graphite-forwarder"):
+        watched.start(service)
+    script = "srun -n4 ./load.pl 0.2 5 0\nsrun -n4 ./load.pl 1 30 600"
+    job = slurm.submit(script, "-N2", "-n4", "--ntasks-per-node=2", "--mem=600", "--gres=gpu:1")
+    eventually(lambda: (stat(watched, job).get("1", {}).get("min_cpu_seconds") or 0) >= 1, pause=1)
+    # What it knows must survive it.
+    aggregator.kill()
+    aggregator.start()
+    eventually(aggregator.is_healthy)
+
+    steps = stat(watched, job)
+
+    assert list(steps) == ["extern", "batch", "0", "1"]
+    assert [step["ended"] for step in steps.values()] == [False, False, True, False]
+    step = steps["1"]
+    assert (step["nodes"], step["tasks"], step["silent_nodes"]) == (2, 4, [])
+    assert (step["max_rss_node"], step["max_rss_task"]) == ("node02", 3)
+    assert step["max_rss_bytes"] == pytest.approx(120 * MIB, rel=0.05)
+    assert step["ave_rss_bytes"] == pytest.approx(75 * MIB, rel=0.05)
+    assert step["ave_cpu_seconds"] == pytest.approx(1, abs=0.15)
+    assert steps["0"]["cpu_seconds"] == pytest.approx(0.9, abs=0.2)
+    table = slurm.run("sstat", "-anP", "--noconvert", "-j", job, "-o", "JobID,NTasks,MaxRSS")
+    of_sstat = {
+        name: (int(tasks), int(rss)) for name, tasks, rss in (r.split("|") for r in table.split())
+    }
+    assert of_sstat[f"{job}.1"][0] == 4
+    # sstat is right about the first node. Before 23.11 it misses the tasks of the others.
+    assert steps["batch"]["max_rss_bytes"] == pytest.approx(of_sstat[f"{job}.batch"][1], rel=0.25)
+    assert "MaxRSS" in watched.run("stat", f"{job}.1").stdout
+
+    pool = f"{watched.prefix}.slurm.lab.test"
+
+    def whole_cycle():
+        cycles = slurm.graphite.cycles(pool).values()
+        return next(
+            (v for v in cycles if v.get("metrics.cputime", 0) >= 4.8 and len(v) == 38), None
+        )
+
+    values = eventually(whole_cycle, pause=1)
+    assert values["owner.nobody.cores"] == 4
+    assert values["host.node01.cores"] == values["host.node02.cores"] == 2
+    assert values["metrics.cputime"] == pytest.approx(5, abs=0.6)
+    efficiency = 100 * values["metrics.cputime"] / values["metrics.corewallclocktime"]
+    assert values["metrics.efficiency"] == pytest.approx(efficiency, rel=0.01)
+    assert values["now.metrics.memory_held_bytes"] == 1200 * MIB
+    assert values["now.metrics.memory_used_bytes"] == pytest.approx(305 * MIB, rel=0.1)
+    assert values["now.metrics.gpus_held"] >= 1
+
+
+def test_each_of_200_short_steps_has_one_start_and_one_end(slurm, watched, record_property):
+    loop = "for i in $(seq 50); do srun -N1 -n1 --overlap --mem=50 -w {} sleep 0.2; done &\n"
+    job = slurm.submit("".join(loop.format(node) for node in NODES * 2) + "wait", "-N2", "-n2")
+    slurm.wait_until_idle()
+
+    def events():
+        found = watched.events("cgroups", "--key", f"test#{job}")
+        return sum(e["type"] == "CgroupEnd" and not e["step"] for e in found) == 2 and found
+
+    of_steps = [e for e in eventually(events, pause=1) if (e["step"] or "").isdigit()]
+    counts = Counter((e["type"], int(e["step"])) for e in of_steps if e["type"] != "CgroupSample")
+    assert counts == {(kind, n): 1 for kind in ("CgroupStart", "CgroupEnd") for n in range(200)}
+    final = sum(e["type"] == "CgroupEnd" and e["final"] for e in of_steps)
+    record_property("ends_with_final_counters", final)
+    print(f"{final} of 200 ends had final counters")
+    assert all(e["cpu_seconds"] > 0 for e in of_steps if e.get("final"))
+    assert all(e["user"] == "nobody" for e in of_steps)
+
+
+def test_an_out_of_memory_kill_is_a_finding(slurm, watched):
+    watched.start("step-aggregator")
+    job = slurm.submit("./load.pl 0 300 0; sleep 600", "--mem=100")
+    findings = eventually(lambda: watched.events("findings", "--key", f"test#{job}"), pause=1)
+    assert [each["kind"] for each in findings] == ["oom_kill"]
