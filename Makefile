@@ -1,18 +1,22 @@
 # make run                                  the pipeline on a simulated cluster
 # make run POOL=cm.example.org [SITE=name] [GRAPHITE=graphite.example.org:2003]
+# make report                               a report of simulated history, in report/
 # make test                                 every test that this machine can run
 
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := $(if $(POOL),--pool $(POOL),--demo $(if $(GRAPHITE),,--interval 5))
 
-BENCHMARKS ?= watcher
+BENCHMARKS ?= watcher report
 
-.PHONY: run test lint bench constraints
+.PHONY: run report test lint bench constraints
 
-run: .venv/all.installed
+run: .venv/condor.installed
 	@$(BIN)/jobtide run $(SOURCE) $(if $(SITE),--site $(SITE)) \
 		$(if $(GRAPHITE),--graphite $(GRAPHITE)) $(ARGS)
+
+report: .venv/all.installed
+	@$(BIN)/jobtide report --out report $(if $(POOL),--pool $(POOL),--demo) $(ARGS)
 
 test: .venv/dev.installed
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)

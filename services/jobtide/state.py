@@ -3,9 +3,14 @@
 import fcntl
 import os
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
-from jobtide.errors import InputError
+import msgspec
+
+from jobtide.errors import InputError, OutageError
+
+State = TypeVar("State", bound=msgspec.Struct)
 
 
 def claim_state_file(directory: str | None, name: str) -> Path:
@@ -24,3 +29,26 @@ def claim_state_file(directory: str | None, name: str) -> Path:
             f"cannot keep state in {folder}: {error.strerror}; set state_directory"
         ) from None
     return path
+
+
+def load_state(path: Path, shape: type[State]) -> State:
+    """A new one if there is no file. A damaged file is an error: starting over is a choice."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=shape)
+    except FileNotFoundError:
+        return shape()
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f"{path} is damaged ({error}); remove it to start over") from None
+
+
+def save_state(path: Path, state: msgspec.Struct) -> None:
+    """The file is either the old one or the new one, whatever happens. Raises OutageError."""
+    new = path.with_name(f"{path.name}.new")
+    try:
+        with new.open("wb") as file:
+            file.write(msgspec.json.encode(state))
+            file.flush()
+            os.fsync(file.fileno())
+        new.replace(path)
+    except OSError as error:
+        raise OutageError(f"cannot write {path}: {error.strerror}") from None

@@ -1,13 +1,21 @@
-"""Files that people hand us, as UTF-8."""
+"""Files that people hand us, as text."""
 
 import codecs
 import gzip
+import io
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TextIO
 
 from jobtide.errors import InputError
 
+# Files of ads and events are streamed, so only one line or ad has a limit.
+MAX_ENTRY_CHARS = 16 << 20
+
+_MAX_SMALL_CHARS = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -24,26 +32,35 @@ def to_text(data: bytes) -> str:
     return data.decode("utf-8", "jobtide")
 
 
-def read_utf8(path: Path, max_bytes: int) -> bytearray:
-    """The content of a file or pipe: unzipped, as valid UTF-8, with no byte-order mark or CR."""
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """A file or pipe: unzipped, decoded, with no byte-order mark or CR.
+
+    Whatever goes wrong in reading it, and any ValueError, becomes an InputError that names it.
+    """
     try:
         with path.open("rb") as file:
-            zipped = file.peek(2).startswith(_GZIP_MAGIC)
-            read = gzip.GzipFile(fileobj=file).read if zipped else file.read
-            data = bytearray()
-            while len(data) <= max_bytes and (chunk := read(1 << 20)):
-                data += chunk
+            data: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP_MAGIC else file
+            yield io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), errors="jobtide")
     except EOFError:
         raise InputError(f"{path}: the gzip file is cut off") from None
     except (gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{path}: the gzip file is damaged: {error}") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    if len(data) > max_bytes:
-        raise InputError(f"{path}: larger than the limit of {max_bytes >> 20} MiB")
-    encoding = json.detect_encoding(data)
-    if encoding != "utf-8" or not data.isascii():
-        data = bytearray(data.decode(encoding, "jobtide"), "utf-8")
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def lines_of(file: TextIO) -> Iterator[str]:
+    while line := file.readline(MAX_ENTRY_CHARS):
+        if len(line) == MAX_ENTRY_CHARS:
+            raise ValueError(f"a line is longer than the limit of {MAX_ENTRY_CHARS >> 20} MiB")
+        yield line
+
+
+def read_small(path: Path) -> str:
+    with open_text(path) as file:
+        if len(text := file.read(_MAX_SMALL_CHARS + 1)) > _MAX_SMALL_CHARS:
+            raise ValueError(f"larger than the limit of {_MAX_SMALL_CHARS >> 20} MiB")
+    return text

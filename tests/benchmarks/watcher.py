@@ -62,7 +62,7 @@ def sweep_ratio():
 
     with patch.object(files, "read", wraps=files.read) as reads:
         sweep()
-    paths = [call.args[0] for call in reads.call_args_list]
+    paths = [call.args[0] for call in reads.call_args_list if os.path.exists(call.args[0])]
 
     def only_read():
         for path in paths:

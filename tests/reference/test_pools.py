@@ -1,3 +1,4 @@
+import json
 import re
 import sys
 import tomllib
@@ -54,3 +55,12 @@ def test_legacy_rules_print_what_the_script_prints(reference, tmp_path_factory, 
     assert sorted(line(*point, NOW) for point in values.items()) == sorted(
         expected.splitlines(True)
     )
+
+
+@pytest.mark.parametrize("form", ["json", "long"])
+def test_recorded_history(reference, tmp_path, form):
+    folder = reference / "data/condor/history"
+    now = (folder / "epoch").read_text().strip()
+    jobtide("report", "--history", folder / f"history.{form}", "--now", now, "--out", tmp_path)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert (summary["completed"], summary["failed"], summary["removed"]) == (3, 1, 5)

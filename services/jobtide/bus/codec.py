@@ -96,7 +96,7 @@ def to_json_line(event: Event) -> bytes:
     return msgspec.json.encode(fields) + b"\n"
 
 
-def from_json_line(line: bytes) -> Event:
+def from_json_line(line: bytes | str) -> Event:
     """Raises UndecodableError."""
     try:
         fields = msgspec.json.decode(line, type=dict[str, Any])

@@ -9,24 +9,23 @@ from jobtide.bus import codec
 from jobtide.bus.events import Event, job_key
 from jobtide.bus.reader import Reader
 from jobtide.config import Settings
-from jobtide.errors import InputError
-from jobtide.text import read_utf8
+from jobtide.text import lines_of, open_text
 
 E = TypeVar("E", bound=Event)
 
-_MAX_FILE_BYTES = 8 << 30
 # Most questions are about what runs now, so look at the recent past first.
 _LOOK_BACK_SECONDS = (900, 3 * 3600, 86400)
 
 
 def events_in(paths: Iterable[Path]) -> Iterator[Event]:
     for path in paths:
-        for number, line in enumerate(read_utf8(path, _MAX_FILE_BYTES).splitlines(), 1):
-            try:
-                if line.strip():
-                    yield codec.from_json_line(bytes(line))
-            except codec.UndecodableError as error:
-                raise InputError(f"{path} line {number}: not a jobtide event: {error}") from None
+        with open_text(path) as file:
+            for number, line in enumerate(lines_of(file), 1):
+                try:
+                    if line.strip():
+                        yield codec.from_json_line(line)
+                except codec.UndecodableError as error:
+                    raise ValueError(f"line {number}: not a jobtide event: {error}") from None
 
 
 def find_events(

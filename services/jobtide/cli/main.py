@@ -19,6 +19,8 @@ _COMMANDS = {
     "node-watcher": "nodes",
     "step-aggregator": "nodes",
     "stat": "nodes",
+    "history-poller": "history",
+    "report": "history",
     "tail": "bus",
     "topics": "bus",
 }

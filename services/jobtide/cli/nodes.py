@@ -60,6 +60,8 @@ def _watch_through_spool(settings: Settings, health: Health) -> None:
     from jobtide.node_watcher import Watcher, host_name
     from jobtide.state import claim_state_file
 
+    # A step can be read for only about 5 ms after its task ends: no thread may hog that time.
+    sys.setswitchinterval(0.0005)
     publisher = Publisher(settings, health)
     name = f"node-watcher-{settings.nodes.name or host_name()}.db"
     spool = Spool(

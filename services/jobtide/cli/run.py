@@ -22,6 +22,7 @@ from jobtide.bus.publisher import Publisher
 from jobtide.bus.reader import Reader
 from jobtide.bus.stage import Service
 from jobtide.bus.topics import ensure_topics
+from jobtide.cli.history import poll_history
 from jobtide.cli.nodes import simulate_nodes
 from jobtide.cli.options import (
     SERVICE,
@@ -31,7 +32,7 @@ from jobtide.cli.options import (
     settings_from,
     stop_on_signals,
 )
-from jobtide.cli.sources import ad_source, poll_of
+from jobtide.cli.sources import ad_source, poll_of, pool_source
 from jobtide.cli.supervisor import Supervisor
 from jobtide.condor import AdSource
 from jobtide.config import AGGREGATOR, POLLERS, Settings
@@ -74,6 +75,10 @@ def run(slots: Path | None, jobs: Path | None, count: int | None, **flags: Any) 
         supervisor = stack.enter_context(Supervisor(settings.interval, stop_on_signals()))
         first = cycle_at(time.time(), settings.interval)
         _add_services(supervisor, sources, settings, first)
+        # On the embedded broker its cursors would move past events that nobody keeps.
+        if not (is_embedded or slots or jobs or count) and has_pool:
+            poller = partial(poll_history, pool_source(settings, flags), settings, supervisor.stop)
+            supervisor.add("history-poller", poller)
         serve_health(settings, list(supervisor.health.values()))
         supervisor.start()
         _watch(supervisor, reader, CycleCollector(first), show, count, is_embedded)

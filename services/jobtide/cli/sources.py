@@ -10,25 +10,37 @@ from jobtide.errors import InputError, require_extra
 
 if TYPE_CHECKING:
     from jobtide.bus.polls import Poll
+    from jobtide.condor.live import LiveSource
+    from jobtide.simulator import SimulatedSource
 
 
 def ad_source(
     settings: Settings, flags: dict[str, Any], slots: Path | None = None, jobs: Path | None = None
 ) -> AdSource:
-    site = {"site": flags["site"]} if flags.get("site") else {}
     if slots or jobs:
         from jobtide.condor.files import FileSource
 
         if len(settings.pools) > 1:
             raise InputError("several pools are configured: say with --pool which the files are of")
-        pool = settings.pools[0] if settings.pools else Pool(collector="local", **site)
-        return FileSource(pool, slots, jobs)
+        return FileSource(pool_of_files(settings, flags), slots, jobs)
+    return pool_source(settings, flags)
+
+
+def pool_of_files(settings: Settings, flags: dict[str, Any]) -> Pool:
+    return settings.pools[0] if settings.pools else Pool(collector="local", **_site(flags))
+
+
+def _site(flags: dict[str, Any]) -> dict[str, Any]:
+    return {"site": flags["site"]} if flags.get("site") else {}
+
+
+def pool_source(settings: Settings, flags: dict[str, Any]) -> "LiveSource | SimulatedSource":
     if settings.demo:
         from msgspec.structs import replace
 
         from jobtide.simulator import DEMO_POOL, SimulatedSource
 
-        return SimulatedSource(pool=replace(DEMO_POOL, **site))
+        return SimulatedSource(pool=replace(DEMO_POOL, **_site(flags)))
     if not settings.pools:
         raise InputError("no pool is set: give --pool HOST, --slots FILE, --demo or [[pools]]")
     require_extra("htcondor2", "condor")

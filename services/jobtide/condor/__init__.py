@@ -1,8 +1,8 @@
 """Ads from a pool, from files or from the simulator, behind one interface."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, Protocol
+from typing import Any, Generic, Protocol
 
 from jobtide.bus.events import Source
 from jobtide.condor.ads import A
@@ -17,6 +17,8 @@ class Query(Generic[A]):
     # The same condition twice: for a daemon, and for ads that come from elsewhere.
     constraint: str = "true"
     matches: Callable[[A], bool] = lambda ad: True
+    # The names that a site uses for some of the shape's attributes.
+    aliases: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -55,3 +57,25 @@ class AdSource(Protocol):
 
     def ask_schedds(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
         """One answer for each schedd, however many pools list it, and for each list."""
+
+
+@dataclass(frozen=True)
+class HistoryRequest:
+    """How far back to read a schedd's history, which comes newest first."""
+
+    # Stop before this job.
+    stop_at_job: str | None = None
+    # Stop before a job that ended before this Unix time.
+    stop_at_epoch: int = 0
+    # If no job read ended before this Unix time, add the newest that did, if there is one.
+    witness_epoch: int = 0
+
+
+class HistorySource(Protocol):
+    def find_schedds(self) -> tuple[list[Answer[Any]], list[str]]:
+        """How each pool's collector answered, and the schedds' names."""
+
+    def read_history(
+        self, schedd: str, query: Query[A], request: HistoryRequest, timeout: float
+    ) -> Answer[A]:
+        """Several threads may call this at once."""

@@ -50,18 +50,23 @@ A = TypeVar("A", bound=Ad)
 
 
 class AdReader(Generic[A]):
-    def __init__(self, shape: type[A]) -> None:
+    def __init__(self, shape: type[A], aliases: Mapping[str, str] | None = None) -> None:
+        """`aliases` gives the name that a site uses for an attribute of the shape."""
         self._shape = shape
         self._types = {
             each.encode_name: _plain_type(each.type)
             for each in msgspec.structs.fields(shape)
             if each.encode_name != _UNREADABLE
         }
-        self.projection = list(self._types)
+        theirs = {name: (aliases or {}).get(name, name) for name in self._types}
+        self.projection = list(dict.fromkeys(theirs.values()))
         self._texts = [name for name, kind in self._types.items() if kind is str]
-        self._by_lower = {name.lower(): name for name in self._types}
+        self._by_lower = {name.lower(): name for name in self.projection}
+        self._aliases = {
+            ours: self._by_lower[name.lower()] for ours, name in theirs.items() if name != ours
+        }
         # Names met so far that need no respelling.
-        self._plain = set(self._types)
+        self._plain = set(self._by_lower.values())
 
     def spelling(self, name: str) -> str | None:
         """The projection's spelling of a name; None if it is not wanted."""
@@ -71,6 +76,8 @@ class AdReader(Generic[A]):
         """Values are as in `condor_q -json`. Never raises."""
         if not self._plain.issuperset(attributes):
             attributes = self._respelt(attributes)
+        if self._aliases:
+            attributes = {**attributes, **{k: attributes.get(v) for k, v in self._aliases.items()}}
         if not (may_hold_expressions and any(map(expression_in, map(attributes.get, self._texts)))):
             try:
                 return msgspec.convert(attributes, self._shape)

@@ -2,10 +2,12 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
+from jobtide.condor import HistoryRequest
 from jobtide.condor.ads import A, Ad, AdReader, Text, attribute
 from jobtide.condor.expressions import as_expression, expression_in
 from jobtide.text import to_text
@@ -51,6 +53,26 @@ def query_schedd(
             constraint, reader.projection, callback=lambda ad: _read(ad, reader)
         )
     )
+
+
+def query_history(
+    schedd: ScheddAd,
+    shape: type[A],
+    aliases: Mapping[str, str],
+    request: HistoryRequest,
+    token_directory: str | None,
+) -> bytes:
+    reader, daemon = AdReader(shape, aliases), _schedd(schedd, token_directory)
+    since = f"isInteger(EnteredCurrentStatus) && EnteredCurrentStatus < {request.stop_at_epoch}"
+    if request.stop_at_job:
+        since = f"GlobalJobId =?= {classad2.quote(request.stop_at_job)}"
+    ads = daemon.history("true", reader.projection, since=since)
+    if (limit := request.witness_epoch) and not any(
+        type(ended := ad.get("EnteredCurrentStatus")) is int and ended < limit
+        for ad in reversed(ads)
+    ):
+        ads += daemon.history(f"EnteredCurrentStatus < {limit}", reader.projection, match=1)
+    return _packed([_read(ad, reader) for ad in ads])
 
 
 def _packed(ads: list[A]) -> bytes:

@@ -6,6 +6,7 @@ HTCondor's bindings hold the GIL and ignore signals while they wait, so threads 
 import math
 import multiprocessing
 import signal
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -19,6 +20,8 @@ Result = TypeVar("Result")
 
 # Forking the service itself would copy librdkafka's threads' locks, and all of its memory.
 _CONTEXT = multiprocessing.get_context("forkserver")
+# Starting a process polls all the others, which is not safe while another thread ends one.
+_LOCK = threading.Lock()
 
 
 @dataclass
@@ -49,7 +52,8 @@ def call_each(
                     continue
                 receiver, sender = _CONTEXT.Pipe(duplex=False)
                 child = _CONTEXT.Process(target=_run, args=(call, sender, allowed), daemon=True)
-                child.start()
+                with _LOCK:
+                    child.start()
                 sender.close()
                 running[receiver] = key, child, time.monotonic(), allowed
             if running:
@@ -82,7 +86,8 @@ def _receive(
     try:
         outcome: Outcome[Result] = receiver.recv()
     except (EOFError, OSError):
-        process.join()
+        with _LOCK:
+            process.join()
         if process.exitcode == -signal.SIGALRM:
             return _timed_out(allowed)
         return Outcome(None, f"the query's process died with status {process.exitcode}", seconds)
@@ -90,10 +95,11 @@ def _receive(
 
 
 def _end(process: BaseProcess, receiver: Connection) -> None:
-    if process.is_alive():
-        process.kill()
-    process.join()
-    process.close()
+    with _LOCK:
+        if process.is_alive():
+            process.kill()
+        process.join()
+        process.close()
     receiver.close()
 
 

@@ -1,23 +1,24 @@
 """A pool's ads from files. Nothing is contacted."""
 
-import re
+import io
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Generic
+from typing import Generic, TextIO
 
 from jobtide.condor import Answer, Query
 from jobtide.condor.ads import A, AdReader
-from jobtide.condor.json_format import parse_json
+from jobtide.condor.json_format import BETWEEN_DOCUMENTS, parse_json
 from jobtide.condor.long_format import parse_long
 from jobtide.config import Pool
 from jobtide.errors import InputError
-from jobtide.text import read_utf8
+from jobtide.text import MAX_ENTRY_CHARS, lines_of, open_text
 
-MAX_FILE_BYTES = 8 << 30
-
-_START = re.compile(rb"(?:\s+|(?:--|\*\*\*|#|All queues)[^\n]*)*+(.?)")
+_HEAD_CHARS = 1 << 16
+# With this many before the first ad, it is some other file.
+_MAX_STRAY_ENTRIES = 1000
 
 
 def schedd_of(job_id: str) -> str:
@@ -27,36 +28,43 @@ def schedd_of(job_id: str) -> str:
 class AdFile(Generic[A]):
     """The ads of one kind in a file. Reading raises InputError."""
 
-    def __init__(self, path: Path, shape: type[A]) -> None:
+    def __init__(self, path: Path, query: Query[A]) -> None:
         self._path = path
-        self._shape = shape
+        self._shape = query.shape
+        self._reader = AdReader(query.shape, query.aliases)
         # Known once it is read.
         self.is_blank = False
         self.skipped = 0
 
     def __iter__(self) -> Iterator[A]:
-        data = read_utf8(self._path, MAX_FILE_BYTES)
-        start = _START.match(data)
-        assert start
-        self.is_blank = not start[1]
-        reader = AdReader(self._shape)
-        is_json = start[1] in (b"[", b"{")
-        may_hold_expressions = not is_json or b"Expr(" in data
+        read = self._reader.read
         found = 0
         other_types: set[str] = set()
-        try:
-            for entry in parse_json(data) if is_json else parse_long(data, reader.spelling):
-                if not isinstance(entry, dict):
-                    self.skipped += 1
-                elif (ad := reader.read(entry, may_hold_expressions)).is_of_its_kind():
-                    found += 1
-                    yield ad
-                else:
-                    other_types.add(ad.my_type or "")
-        except ValueError as error:
-            raise InputError(f"{self._path}: {error}") from None
+        with open_text(self._path) as file:
+            for entries, may_hold_expressions in self._batches(file):
+                for entry in entries:
+                    if not isinstance(entry, dict):
+                        self.skipped += 1
+                    elif (ad := read(entry, may_hold_expressions)).is_of_its_kind():
+                        found += 1
+                        yield ad
+                    elif len(other_types) < 10:
+                        other_types.add(ad.my_type or "")
+                if not found and self.skipped > _MAX_STRAY_ENTRIES:
+                    break
         if not found and (other_types or self.skipped):
             raise InputError(f"{self._path}: {self._what_it_is(other_types)}")
+
+    def _batches(self, file: TextIO) -> Iterator[tuple[Iterable[object], bool]]:
+        head = file.read(_HEAD_CHARS)
+        start = BETWEEN_DOCUMENTS.match(head)
+        assert start
+        first = head[start.end() : start.end() + 1]
+        self.is_blank = not first
+        if first in ("[", "{"):
+            return parse_json(head, file)
+        lines = chain(io.StringIO(head + file.readline(MAX_ENTRY_CHARS)), lines_of(file))
+        return (((entry,), True) for entry in parse_long(lines, self._reader.spelling))
 
     def _what_it_is(self, other_types: set[str]) -> str:
         wanted = self._shape.my_types[0].title()
@@ -75,7 +83,7 @@ class FileSource:
         if self._slots is None:
             raise InputError("--jobs needs --slots beside it")
         began = time.monotonic()
-        file = AdFile(self._slots, query.shape)
+        file = AdFile(self._slots, query)
         ads = list(filter(query.matches, file))
         if file.is_blank:
             # That is also what a failed condor_status leaves, and it must not draw zeros.
@@ -90,7 +98,7 @@ class FileSource:
             yield Answer("schedd_list", self._pool.label, self._pool)
             return
         began = time.monotonic()
-        file = AdFile(self._jobs, query.shape)
+        file = AdFile(self._jobs, query)
         by_schedd: defaultdict[str, list[A]] = defaultdict(list)
         nameless = 0
         for ad in file:

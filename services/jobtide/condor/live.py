@@ -1,12 +1,14 @@
 """Ads from real pools. No daemon, however stuck, delays the others beyond its deadline."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import msgspec
 
-from jobtide.condor import Answer, Query, bindings
+from jobtide.condor import Answer, HistoryRequest, Query, bindings
 from jobtide.condor.ads import A
 from jobtide.condor.bindings import ScheddAd
 from jobtide.condor.deadlines import Outcome, call_each, preload
@@ -24,6 +26,7 @@ class LiveSource:
         self._budget = max(_SHARE_OF_INTERVAL * settings.interval, 2 * self._timeout)
         # Daemons that failed last time are asked last, so that they cannot starve the rest.
         self._failed: set[str] = set()
+        self._schedds: dict[str, tuple[ScheddAd, Pool]] = {}
         preload(bindings.__name__, "jobtide.cli.main")
 
     def ask_collectors(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
@@ -51,33 +54,40 @@ class LiveSource:
                 outcome.seconds = seconds[pool]
                 yield _answer("collector", pool.label, pool, outcome, query.shape)
 
-    def ask_schedds(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
-        def call(schedd: ScheddAd, pool: Pool) -> Callable[[], bytes]:
-            arguments = schedd, query.shape, query.constraint, pool.token_directory
-            return partial(bindings.query_schedd, *arguments)
-
-        return self._ask_each_schedd(query.shape, call)
-
-    def _ask_each_schedd(
-        self, shape: type[A], call: Callable[[ScheddAd, Pool], Callable[[], bytes]]
-    ) -> Iterator[Answer[A]]:
-        began = time.monotonic()
-        lists = {answer.pool: answer for answer in self.ask_collectors(Query(ScheddAd), 0)}
-        schedds: dict[str, tuple[ScheddAd, Pool]] = {}
+    def find_schedds(self) -> tuple[list[Answer[Any]], list[str]]:
+        answers = {answer.pool: answer for answer in self.ask_collectors(Query(ScheddAd), 0)}
+        found: dict[str, tuple[ScheddAd, Pool]] = {}
         for pool in self._pools:
-            yield Answer(
-                "schedd_list", pool.label, pool, [], lists[pool].error, lists[pool].seconds
-            )
-            for schedd in lists[pool].ads:
+            for schedd in answers[pool].ads:
                 if schedd.name:
-                    schedds.setdefault(schedd.name, (schedd, pool))
-        names = sorted(schedds, key=self._failed.__contains__)
-        self._failed &= {*names, *(address for pool in self._pools for address in pool.collectors)}
+                    found.setdefault(schedd.name, (schedd, pool))
+        self._schedds |= found
+        self._failed &= {*found, *(address for pool in self._pools for address in pool.collectors)}
+        lists = [replace(answers[pool], kind="schedd_list", ads=[]) for pool in self._pools]
+        return lists, sorted(found, key=self._failed.__contains__)
+
+    def ask_schedds(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
+        began = time.monotonic()
+        lists, names = self.find_schedds()
+        yield from lists
+        calls = []
+        for name in names:
+            schedd, pool = self._schedds[name]
+            arguments = schedd, query.shape, query.constraint, pool.token_directory
+            calls.append((name, partial(bindings.query_schedd, *arguments)))
         budget = max(self._budget - (time.monotonic() - began), self._timeout)
-        calls = [(name, call(*schedds[name])) for name in names]
         for name, outcome in call_each(calls, self._parallel, self._timeout, budget):
             self._remember(name, outcome)
-            yield _answer("schedd", name, schedds[name][1], outcome, shape)
+            yield _answer("schedd", name, self._schedds[name][1], outcome, query.shape)
+
+    def read_history(
+        self, schedd: str, query: Query[A], request: HistoryRequest, timeout: float
+    ) -> Answer[A]:
+        ad, pool = self._schedds[schedd]
+        arguments = ad, query.shape, query.aliases, request, pool.token_directory
+        call = partial(bindings.query_history, *arguments)
+        ((_, outcome),) = call_each([(schedd, call)], 1, timeout, 2 * timeout)
+        return _answer("schedd", schedd, pool, outcome, query.shape)
 
     def _remember(self, daemon: str, outcome: Outcome[bytes]) -> None:
         if outcome.error and outcome.seconds:

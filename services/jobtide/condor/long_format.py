@@ -1,14 +1,13 @@
 """What `condor_status`, `condor_q` and `condor_history` write with -long, and history files."""
 
-import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 from jobtide.condor.expressions import as_expression
 
 _NAME = re.compile(r"\s*([A-Za-z_][\w.]*)\s*")
-_BANNERS = (b"--", b"***", b"#", b"All queues")
+BANNERS = ("--", "***", "#", "All queues")
 # A backslash escapes a quote and nothing else.
 _STRING = re.compile(r'"((?:\\"(?!\Z)|[^"])*+)"')
 _WHOLE = re.compile(r"[-+]?\d{1,30}")
@@ -17,26 +16,26 @@ _WORDS = {"true": True, "false": False, "undefined": None}
 _CUT_OFF = "cut off in its last ad"
 
 
-def parse_long(data: bytearray, spelling: Callable[[str], str | None]) -> Iterator[object]:
+def parse_long(lines: Iterable[str], spelling: Callable[[str], str | None]) -> Iterator[object]:
     """Each ad as a dict of the attributes that have a `spelling`, with values as in JSON.
 
     A line that is no attribute comes as an entry of its own. Raises ValueError.
     """
 
     @lru_cache(maxsize=4096)
-    def named(left: bytes) -> tuple[str, str | None] | None:
-        match = _NAME.fullmatch(left.decode())
+    def named(left: str) -> tuple[str, str | None] | None:
+        match = _NAME.fullmatch(left)
         return (match[1].lower(), spelling(match[1])) if match else None
 
     ad: dict[str, object] = {}
     names: list[str] = []
     in_every_ad: set[str] | None = None
-    line = b""
-    for line in io.BytesIO(data):
-        left, equals, right = line.partition(b"=")
+    line = ""
+    for line in lines:
+        left, equals, right = line.partition("=")
         name = named(left) if equals else None
-        if name is None and line.strip() and not line.lstrip().startswith(_BANNERS):
-            if names and not line.endswith(b"\n"):
+        if name is None and line.strip() and not line.lstrip().startswith(BANNERS):
+            if names and not line.endswith("\n"):
                 raise ValueError(_CUT_OFF)
             yield line
             continue
@@ -48,16 +47,16 @@ def parse_long(data: bytearray, spelling: Callable[[str], str | None]) -> Iterat
         if name is not None:
             names.append(name[0])
             if name[1]:
-                ad[name[1]] = _value(right.decode().strip())
+                ad[name[1]] = _value(right.strip())
     if names:
         if _is_cut_off(names, line, in_every_ad or set()):
             raise ValueError(_CUT_OFF)
         yield ad
 
 
-def _is_cut_off(names: list[str], last_line: bytes, in_every_ad: set[str]) -> bool:
+def _is_cut_off(names: list[str], last_line: str, in_every_ad: set[str]) -> bool:
     """Whether a last ad with no blank line after it is incomplete. Editors trim that line."""
-    value = last_line.partition(b"=")[2].decode().strip()
+    value = last_line.partition("=")[2].strip()
     if not value or (value.startswith('"') and not value[1:].count('"')):
         return True
     # The tools sort attributes, so a cut takes away those that sort last.

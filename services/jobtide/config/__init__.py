@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 Positive = Annotated[int, Meta(gt=0, le=10**9)]
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
 Word = Annotated[str, Meta(min_length=1, max_length=1000)]
+Attribute = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*\Z")]
 GroupKind = Literal["owner", "account", "host", "schedd"]
 
 POLLERS = ("slot-poller", "job-poller")
@@ -72,6 +73,12 @@ class Nodes(Section, frozen=True):
     forget_seconds: Seconds = 3600
 
 
+class History(Section, frozen=True):
+    backfill_days: Annotated[float, Meta(ge=0, le=10_000)] = 7
+    request_attribute: Attribute = "RequestWalltime"
+    site_attribute: Attribute = "MachineAttrCloudSite0"
+
+
 class Accounts(Section, frozen=True):
     queues: dict[str, Word] = field(default_factory=dict)
 
@@ -125,6 +132,7 @@ class Settings(Section, frozen=True):
     state_directory: Word | None = None
     condor: Condor = Condor()
     nodes: Nodes = Nodes()
+    history: History = History()
     accounts: Accounts = field(default_factory=Accounts)
     processor: Processor = Processor()
     metrics: Metrics = Metrics()

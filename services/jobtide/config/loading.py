@@ -12,11 +12,10 @@ from msgspec.structs import fields
 
 from jobtide.config import Section, Settings
 from jobtide.errors import InputError
-from jobtide.text import read_utf8
+from jobtide.text import read_small
 
 Table = dict[str, Any]
 
-_MAX_FILE_BYTES = 1 << 20
 # Flags, and the variables named after them, that stand for a setting of another name.
 _SHORTHANDS = {
     "kafka": "kafka.bootstrap.servers",
@@ -111,7 +110,7 @@ def _from_environment(environ: Mapping[str, str]) -> Iterator[tuple[str, object]
 
 def _from_file(path: Path) -> Table:
     try:
-        return _checked(tomllib.loads(read_utf8(path, _MAX_FILE_BYTES).decode()), Settings, "")
+        return _checked(tomllib.loads(read_small(path)), Settings, "")
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
     except InputError as error:
@@ -152,7 +151,7 @@ def _kafka_table(table: object, prefix: str = "") -> dict[str, str]:
         if isinstance(value, dict):  # dotted keys that were left unquoted
             properties |= _kafka_table(value, f"{key}.")
         elif key.endswith(".file"):
-            secret = read_utf8(Path(str(value)), _MAX_FILE_BYTES).decode()
+            secret = read_small(Path(str(value)))
             properties[key.removesuffix(".file")] = secret.rstrip("\n")
         elif isinstance(value, list):
             properties[key] = ",".join(map(str, value))

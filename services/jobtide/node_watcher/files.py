@@ -181,7 +181,7 @@ def pids_beneath(path: str) -> Iterator[int]:
 def is_populated(tree: Tree, folder: str) -> bool:
     if tree.is_v2 and (events := read(f"{tree.path('memory', folder)}/cgroup.events")):
         return _field(events, b"\npopulated ") == 1
-    return any(any(pids_beneath(f"{base}/{folder}")) for base in tree.bases.values())
+    return any(any(pids_beneath(f"{base}/{folder}")) for base in tree.listed)
 
 
 def inode(path: str) -> int:

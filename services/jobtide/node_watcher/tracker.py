@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from jobtide.bus.events import CgroupEnd, CgroupSample, CgroupStart
 from jobtide.config import Nodes
@@ -164,11 +165,19 @@ class Tracker:
         for cgroup in (*job.record.steps.values(), job.record.own):
             if not cgroup.is_announced and (key, cgroup.step) not in self._waiting:
                 self._announce(key, cgroup, now)
-            if cgroup.is_announced:
-                if sample := job.sample(cgroup, now):
-                    self._say(sample)
-                else:
-                    self._end(key, cgroup, None)
+            if not cgroup.is_announced:
+                continue
+            if (sample := job.sample(cgroup, now)) is None:
+                self._end(key, cgroup, None)
+            elif sample.populated is False and job.record.scheduler == "htcondor":
+                # HTCondor can leave a slot's cgroup in place until the slot's next job.
+                cgroup.is_final = True
+                self._end(key, cgroup, now)
+                empty = Cgroup(cgroup.folder, None, cgroup.created_epoch, cgroup.inodes)
+                job.record = replace(job.record, job_id=None, uid=None, own=empty)
+                self.jobs[key] = job
+            else:
+                self._say(sample)
 
     def _job(self, tree: Tree, key: str) -> Job | None:
         job = self.jobs.get(key)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from jobtide.bus.events import Job, Slot
+from jobtide.condor.accounts import queue_account
 from jobtide.config import Settings
-from jobtide.processor.rules import UNKNOWN, Rules, Usage, queue_account
+from jobtide.processor.rules import UNKNOWN, Rules, Usage
 
 _RUNNING = 2
 # The script replaces only dots. A line break would let a user write any line to carbon.
@@ -60,9 +61,8 @@ class LegacyRules(Rules):
     def job_names(self, slot_names: tuple[str, str], job: Job) -> tuple[str, str]:
         owner, account = slot_names
         account = account or _group(job.accounting_group)
-        return owner or job.owner or "", account or queue_account(
-            job, self.settings.accounts.queues
-        )
+        account = account or queue_account(job.queue, self.settings.accounts.queues)
+        return owner or job.owner or "", account
 
     def usage(self, job: Job, of_kernel: Usage | None) -> Usage:
         user, system, start = job.user_cpu_seconds, job.system_cpu_seconds, job.first_start_epoch

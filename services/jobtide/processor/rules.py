@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jobtide.bus.events import Job, Slot
+from jobtide.condor.accounts import group_account, queue_account
 from jobtide.config import Settings
 from jobtide.graphite import path_part
 
@@ -46,12 +47,6 @@ class Usage(NamedTuple):
 def run_start(job: Job) -> int | None:
     start = job.first_start_epoch if job.run_start_epoch is None else job.run_start_epoch
     return start if start and start > 0 else None
-
-
-def queue_account(job: Job, queues: dict[str, str]) -> str:
-    """The account of a job that names none, by its pilot queue without the gatekeeper."""
-    queue = (job.queue or "").partition("-")[0]
-    return queues.get(queue) or (f"group_UNKNOWN-APF-QUEUE-{queue}" if queue else "group_NONE")
 
 
 class Rules:
@@ -113,16 +108,12 @@ class Rules:
     def names(self, slot: Slot, job: Job | None) -> tuple[str, str]:
         """The owner and account of a slot and of the job joined to it; empty if there is none."""
         owner = (slot.remote_owner or "").partition("@")[0] or (job and job.owner) or ""
-        if job and job.acct_group:
-            return owner, job.acct_group
-        group = (slot.accounting_group or (job and job.accounting_group) or "").partition("@")[0]
-        if owner and group.endswith(f".{owner}"):
-            return owner, group[: -len(owner) - 1]
-        return owner, group.rsplit(".", 1)[0]
+        group = slot.accounting_group or (job.accounting_group if job else None)
+        return owner, (job and job.acct_group) or group_account(group, owner)
 
     def job_names(self, slot_names: tuple[str, str], job: Job) -> tuple[str, str]:
         owner, account = slot_names
-        return owner, account or queue_account(job, self.settings.accounts.queues)
+        return owner, account or queue_account(job.queue, self.settings.accounts.queues)
 
     def usage(self, job: Job, of_kernel: Usage | None) -> Usage | None:
         """None if the job has no sample that belongs to its current run."""

@@ -1,10 +1,14 @@
 """A made-up pool. Its state is a function of the time alone, so every poller sees the same."""
 
+import time
 from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
 
-from jobtide.condor import Answer, Query
+from jobtide.condor import Answer, HistoryRequest, Query
 from jobtide.condor.ads import A, AdReader
 from jobtide.config import Pool
+from jobtide.simulator.history import history_ads
 from jobtide.simulator.pool import SCHEDDS, collector_ads, queue_ads
 
 DEMO_POOL = Pool(collector="cm.example.org", site="demo")
@@ -24,6 +28,20 @@ class SimulatedSource:
         for schedd in SCHEDDS:
             ads = _matching(queue_ads(schedd, self._machines, cycle), query)
             yield Answer("schedd", schedd, self._pool, ads)
+
+    def find_schedds(self) -> tuple[list[Answer[Any]], list[str]]:
+        return [Answer("schedd_list", self._pool.label, self._pool)], list(SCHEDDS)
+
+    def read_history(
+        self, schedd: str, query: Query[A], request: HistoryRequest, timeout: float
+    ) -> Answer[A]:
+        ads = takewhile(
+            lambda ad: ad["GlobalJobId"] != request.stop_at_job,
+            history_ads(
+                schedd, int(time.time()), request.stop_at_epoch or int(time.time()) - 86400
+            ),
+        )
+        return Answer("schedd", schedd, self._pool, _matching(ads, query))
 
 
 def _matching(attributes: Iterator[dict[str, object]], query: Query[A]) -> list[A]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
-from jobtide.bus.events import CgroupEnd, CgroupStart, Finding, JobUsage, StepStats
+from jobtide.bus.events import CgroupEnd, CgroupStart, Finding, FinishedJob, JobUsage, StepStats
 from jobtide.step_aggregator.steps import NodeEvent, StepOnNode, step_figures, total
 
 _SILENT_SAMPLES = 3
@@ -216,4 +216,32 @@ class Run(Struct, omit_defaults=True):
             rss_bytes=None if silent else total([stay.rss_bytes for stay in stays]),
             memory_limit_bytes=total([stay.memory_limit_bytes for stay in stays]),
             gpus=total([stay.gpus for stay in stays if stay.gpus is not None]),
+        )
+
+    def finished(self, default_site: str) -> FinishedJob:
+        last = self.stays.values()
+        stays = [*self.earlier_stays, *last]
+        # A cgroup that outlived its job did not work until it was removed.
+        ends = [
+            stay.empty_epoch if stay.is_stale and stay.empty_epoch else stay.epoch for stay in stays
+        ]
+        spans = [max(end - stay.start_epoch, 0) for stay, end in zip(stays, ends, strict=True)]
+        held = [stay.cores and stay.cores * span for stay, span in zip(stays, spans, strict=True)]
+        return FinishedJob(
+            scheduler=self.scheduler,
+            site=self.site or default_site,
+            pool=self.cluster,
+            job_id=self.job_id,
+            status="ended",
+            user=self.user,
+            run_site=(self.site or default_site).lower(),
+            hosts=tuple(sorted(self.stays)),
+            start_epoch=self.start_epoch,
+            end_epoch=max(ends),
+            cores=total([stay.cores for stay in last]),
+            core_seconds=total(held),
+            cpu_seconds=total([stay.cpu_seconds for stay in stays]),
+            runtime_seconds=max(ends) - self.start_epoch,
+            memory_requested_bytes=total([stay.memory_limit_bytes for stay in last]),
+            memory_used_bytes=total([stay.max_rss_bytes or None for stay in last]),
         )

@@ -133,7 +133,11 @@ class AggregatorStage(Stage):
         run = self.runs.pop(key)
         self._unsaved.add(key)
         changed = [step for step in run.steps if self._changed_steps.pop((key, step), 0) is None]
-        return [run.stats(step, now) for step in changed]
+        output: list[Event] = [run.stats(step, now) for step in changed]
+        # An HTCondor job's schedd knows more, and the history poller asks it.
+        if run.scheduler == "slurm":
+            output.append(run.finished(self._settings.nodes.site or "default"))
+        return output
 
     def _save(self) -> list[Event]:
         keys, self._unsaved, self._replay_from = self._unsaved, set(), None

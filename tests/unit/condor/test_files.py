@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jobtide.condor import Query, files, json_format
 from jobtide.condor.expressions import evaluate
 from jobtide.condor.files import AdFile
 from jobtide.errors import InputError
@@ -19,7 +20,7 @@ BANNER = "\n-- Schedd: ap1.example.org : <192.0.2.1:9618?... @ 01/02/26 03:04:05
 def read(tmp_path, content):
     path = tmp_path / "ads"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return list(AdFile(path, SlotAd))
+    return list(AdFile(path, Query(SlotAd)))
 
 
 def respelt(case):
@@ -72,6 +73,8 @@ def test_files_as_people_save_them_read_like_clean_ones(tmp_path, form, saving):
         (LONG[: LONG.rindex("RemoteOwner")], "cut off"),
         (LONG[: LONG.rindex("Owner")], "cut off"),
         (gzip.compress(JSON.encode())[:-9], "gzip file is cut off"),
+        (JSON[: JSON.index("},") + 2], "cut off"),
+        ('[{"Name": "' + "x" * (17 << 20), "limit of 16 MiB"),
         (JSON.replace(",", "", 1), "not valid JSON in line 4"),
         ("[" * 100_000, "nested too deeply"),
         (as_json([job()]), "no Machine ads, only 'Job'"),
@@ -80,11 +83,22 @@ def test_files_as_people_save_them_read_like_clean_ones(tmp_path, form, saving):
         ("<?xml version='1.0'?>\n<classads/>\n", "-json or -long"),
         (bytes(range(256)), "-json or -long"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("size", [1, 7, 150, 400])
+def test_where_a_files_chunks_end_makes_no_difference(tmp_path, monkeypatch, form, size):
+    expected = read(tmp_path, JSON)
+    monkeypatch.setattr(files, "_HEAD_CHARS", 130 + size)
+    monkeypatch.setattr(json_format, "_CHUNK_CHARS", size)
+    assert read(tmp_path, FORMS[form]) == expected
+    tricky = [slot(n, Activity='"},{', Nested=[{"a": 1}, {"b": "]"}]) for n in range(9)]
+    assert [ad.activity for ad in read(tmp_path, as_json(tricky))] == ['"},{'] * 9
 
 
 def test_one_odd_ad_spares_the_others(tmp_path):

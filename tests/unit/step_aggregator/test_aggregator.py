@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobtide.bus.events import Finding, JobEfficiency, StepStats
+from jobtide.bus.events import Finding, FinishedJob, JobEfficiency, StepStats
 from jobtide.step_aggregator import step_stats
 from tests.support.ads import NOW, Cluster, P, job, job_id, settings, slot, verdict
 from tests.support.model import Model
@@ -72,6 +72,9 @@ def test_a_job_that_ends_is_freed_and_its_counts_close():
     assert saved(model)
     values = play(model, end(70, 100), until=120)
     assert (values[f"{S}.owner.ana.cores"], saved(model)) == (0, [])
+    (done,) = model.events(FinishedJob)
+    assert (done.key(), done.status) == (f"hpc#7#{NOW - 100}", "ended")
+    assert (done.core_seconds, done.cpu_seconds, done.runtime_seconds) == (340, 100, 170)
 
 
 def test_a_requeued_job_is_a_new_run_with_no_negative_rate():

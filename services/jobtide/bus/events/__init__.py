@@ -1,6 +1,7 @@
 """Every event, as a class."""
 
 from jobtide.bus.events.base import Event, job_key
+from jobtide.bus.events.history import FinishedJob
 from jobtide.bus.events.nodes import (
     CgroupEnd,
     CgroupSample,
@@ -27,6 +28,7 @@ __all__ = [
     "DeadLetter",
     "Event",
     "Finding",
+    "FinishedJob",
     "GroupSums",
     "Job",
     "JobEfficiency",
