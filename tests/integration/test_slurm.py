@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.servers.slurm import AS_NOBODY, NODES
-from tests.support import eventually, json_lines
+from tests.support import JOBTIDE, eventually, json_lines
 
 MIB = 1 << 20
 # Only so that it can reach an interpreter in root's home.
@@ -107,3 +107,22 @@ def test_an_out_of_memory_kill_is_a_finding(slurm, watched):
     job = slurm.submit("./load.pl 0 300 0; sleep 600", "--mem=100")
     findings = eventually(lambda: watched.events("findings", "--key", f"test#{job}"), pause=1)
     assert [each["kind"] for each in findings] == ["oom_kill"]
+
+
+def test_a_wrapped_array_gives_its_progress(slurm, on_slurm):
+    settings = " ".join(f"{name}={value}" for name, value in on_slurm.variables.items())
+    command = "sh -c 'exit $((SLURM_ARRAY_TASK_ID == 3 ? 5 : 0))'"
+    script = f"#!/bin/sh\n{settings} {JOBTIDE} wrap --verbose --application scan -- {command}\n"
+    # As root, who can reach the interpreter.
+    array = slurm.run("sbatch", "--parsable", "--array=1-4%1", input=script, user=[]).strip()
+    slurm.wait_until_idle()
+
+    (task,) = json_lines(on_slurm.run("progress", array, "--json").stdout)
+
+    assert (task["task_id"], task["application"], task["jobs"]) == (f"test#{array}", "scan", 4)
+    assert (task["states"]["completed"], task["failures_by_exit_code"]) == (3, {"5": 1})
+    assert set(task["failures_by_node"]) < set(NODES)
+    statuses = {
+        e["id"]: e for e in on_slurm.events("lifecycle") if e.get("job") == "3" and "state" in e
+    }
+    assert [each["state"] for each in statuses.values()] == ["running", "failed"]

@@ -128,9 +128,9 @@ class SlurmCluster:
         )
         return ["nsenter", "-t", slurmd, "-m", "-n", "-u", "-p"]
 
-    def run(self, *command, **options):
+    def run(self, *command, user=AS_NOBODY, **options):
         enter = ["nsenter", "-t", self._init, "-m", "-n", "-u", "-p", f"--wd={self.work}"]
-        return call(*enter, *AS_NOBODY, *command, env=self._environment, **options)
+        return call(*enter, *user, *command, env=self._environment, **options)
 
     def submit(self, script, *options):
         return self.run("sbatch", "--parsable", *options, input=f"#!/bin/sh\n{script}\n").strip()

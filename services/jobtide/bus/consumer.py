@@ -223,4 +223,5 @@ class _Session:
 
     def _note_assignment(self) -> None:
         self._health.gauges["partitions_assigned"] = len(self._partitions)
-        self._health.owe(f"output from {each.topic}" for each in self._partitions.values())
+        topics = {each.topic for each in self._partitions.values()} - self._service.quiet
+        self._health.owe(f"output from {topic}" for topic in topics)

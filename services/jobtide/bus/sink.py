@@ -1,5 +1,6 @@
 """Where a service's events go: Kafka (see `publisher`), or JSON lines."""
 
+from collections.abc import Iterable
 from typing import BinaryIO, Protocol
 
 from jobtide.bus.codec import to_json_line
@@ -40,3 +41,9 @@ class Printer:
             raise
         except OSError as error:
             raise OutageError(f"cannot write the events: {error.strerror}") from None
+
+
+def deliver(events: Iterable[Event], sink: Sink) -> None:
+    for event in events:
+        sink.send(event)
+    sink.flush()

@@ -52,3 +52,5 @@ class Service(NamedTuple):
     stages: Mapping[str, StageFactory]
     # Delivers what the stages hold for a sink of its own. Raises OutageError.
     settle: Callable[[], None] | None = None
+    # Topics whose stages only check, and so are healthy without output.
+    quiet: frozenset[str] = frozenset()

@@ -21,6 +21,9 @@ _COMMANDS = {
     "stat": "nodes",
     "history-poller": "history",
     "report": "history",
+    "lifecycle-reporter": "lifecycle",
+    "wrap": "wrap",
+    "progress": "lifecycle",
     "tail": "bus",
     "topics": "bus",
 }

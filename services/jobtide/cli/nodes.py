@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from jobtide.bus.events import Event, StepStats
-from jobtide.bus.sink import Sink
+from jobtide.bus.sink import Sink, deliver
 from jobtide.cli.options import FILE, SERVICE, options, serve_health, settings_from, stop_on_signals
 from jobtide.cli.services import run_consumer, sink_for
 from jobtide.config import AGGREGATOR, Settings
@@ -39,19 +39,13 @@ def node_watcher(
     sink = sink_for(settings, health, to_stdout)
 
     def output(events: Iterable[Event], state: Mapping[str, bytes | None]) -> None:
-        _send(events, sink)
+        deliver(events, sink)
 
     if settings.demo:
         return simulate_nodes(settings, sink, health, None if once else stop_on_signals())
     watcher = Watcher(settings.nodes, output, health, {})
     health.owe(())
     return watcher.once() if once else watcher.run(stop_on_signals())
-
-
-def _send(events: Iterable[Event], sink: Sink) -> None:
-    for event in events:
-        sink.send(event)
-    sink.flush()
 
 
 def _watch_through_spool(settings: Settings, health: Health) -> None:
@@ -85,11 +79,11 @@ def simulate_nodes(
     interval = min(settings.nodes.interval, settings.interval)
     nodes = SimulatedNodes(interval)
     if stop is None:
-        return _send(nodes.events(time.time()), sink)
+        return deliver(nodes.events(time.time()), sink)
     while not stop.is_set():
         health.turn()
         try:
-            _send(nodes.events(time.time()), sink)
+            deliver(nodes.events(time.time()), sink)
             health.mend("kafka")
             health.delivered()
         except OutageError as error:

@@ -79,6 +79,13 @@ class History(Section, frozen=True):
     site_attribute: Attribute = "MachineAttrCloudSite0"
 
 
+class Lifecycle(Section, frozen=True):
+    schedd: Word | None = None
+    site: Word | None = None
+    link_template: Word | None = None
+    certificate_subjects: bool = False
+
+
 class Accounts(Section, frozen=True):
     queues: dict[str, Word] = field(default_factory=dict)
 
@@ -132,6 +139,7 @@ class Settings(Section, frozen=True):
     state_directory: Word | None = None
     condor: Condor = Condor()
     nodes: Nodes = Nodes()
+    lifecycle: Lifecycle = Lifecycle()
     history: History = History()
     accounts: Accounts = field(default_factory=Accounts)
     processor: Processor = Processor()

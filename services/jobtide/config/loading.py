@@ -10,6 +10,7 @@ from typing import Any, get_args, get_origin
 import msgspec
 from msgspec.structs import fields
 
+from jobtide import COUNTS_VARIABLE
 from jobtide.config import Section, Settings
 from jobtide.errors import InputError
 from jobtide.text import read_small
@@ -94,7 +95,7 @@ def _from_environment(environ: Mapping[str, str]) -> Iterator[tuple[str, object]
     names = {name: name for name in types} | _SHORTHANDS
     known = {"JOBTIDE_" + key.upper().replace(".", "_"): name for key, name in names.items()}
     for variable, value in environ.items():
-        if not variable.startswith("JOBTIDE_") or not value:
+        if not variable.startswith("JOBTIDE_") or not value or variable == COUNTS_VARIABLE:
             continue
         if name := known.get(variable):
             is_list = get_origin(types.get(name)) is tuple

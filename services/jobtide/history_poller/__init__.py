@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from jobtide.bus.sink import Sink
+from jobtide.bus.sink import Sink, deliver
 from jobtide.condor import Answer, HistorySource
 from jobtide.config import Settings
 from jobtide.errors import OutageError
@@ -94,9 +94,7 @@ class HistoryPoller:
         news = news_in(answer, cursor, self._settings)
         try:
             self._sink.partitions("history")  # fails if Kafka is away, even with nothing to send
-            for event in (*news.jobs, *news.findings):
-                self._sink.send(event)
-            self._sink.flush()
+            deliver((*news.jobs, *news.findings), self._sink)
             if news.cursor != cursor:
                 self._cursors.schedds[answer.name] = news.cursor
                 self._save(self._cursors)

@@ -2,6 +2,7 @@
 
 from jobtide.bus.events.base import Event, job_key
 from jobtide.bus.events.history import FinishedJob
+from jobtide.bus.events.lifecycle import JobMeta, JobProcessing, JobStatus, TaskMeta
 from jobtide.bus.events.nodes import (
     CgroupEnd,
     CgroupSample,
@@ -32,7 +33,10 @@ __all__ = [
     "GroupSums",
     "Job",
     "JobEfficiency",
+    "JobMeta",
+    "JobProcessing",
     "JobState",
+    "JobStatus",
     "JobUsage",
     "Metric",
     "PartialSums",
@@ -41,5 +45,6 @@ __all__ = [
     "Source",
     "StepStats",
     "TaskCounters",
+    "TaskMeta",
     "job_key",
 ]
