@@ -7,9 +7,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := $(if $(POOL),--pool $(POOL),--demo $(if $(GRAPHITE),,--interval 5))
 
-BENCHMARKS ?= watcher report
+BENCHMARKS ?= collect schedd pipeline aggregator watcher report
 
-.PHONY: run report test lint bench constraints
+.PHONY: run report test lint bench faults constraints
 
 run: .venv/condor.installed
 	@$(BIN)/jobtide run $(SOURCE) $(if $(SITE),--site $(SITE)) \
@@ -31,6 +31,9 @@ bench: .venv/dev.installed
 	@status=0; for name in $(BENCHMARKS); do \
 		echo "== $$name"; $(BIN)/python -m tests.benchmarks.$$name || status=1; \
 	done; exit $$status
+
+faults: .venv/dev.installed
+	$(BIN)/python -m tests.faults $(ARGS)
 
 # After a change to the dependencies.
 constraints: .venv/dev.installed
