@@ -1,0 +1,32 @@
+#!/bin/sh
+# Runs a jobtide command for Compose, whose files cannot say "unless a pool is set".
+set -eu
+idle_mark=${TMPDIR:-/tmp}/idle
+
+if [ "$1" = is-healthy ]; then
+  [ -e "$idle_mark" ] || exec python3 -c \
+    "import urllib.request as r; r.urlopen('http://127.0.0.1:${JOBTIDE_HEALTH##*:}/healthz')"
+  exit 0
+fi
+
+# A container that ended would be started again, and would fail `up --wait`.
+idle() {
+  echo "idle: $1" >&2
+  touch "$idle_mark"
+  exec sleep infinity
+}
+
+pools=${JOBTIDE_POOL:-}${JOBTIDE_CONFIG:-}
+nodes=${JOBTIDE_CLUSTER:-}${JOBTIDE_NODES_CLUSTER:-}${JOBTIDE_NODES_SITE:-}${JOBTIDE_CONFIG:-}
+if [ -z "$pools$nodes" ]; then
+  # Simulated data gets topics, consumer groups, cursors and series of its own.
+  export JOBTIDE_DEMO=true JOBTIDE_TOPICS_PREFIX=demo. JOBTIDE_GRAPHITE_PREFIX=demo
+  export JOBTIDE_INTERVAL=10
+else
+  case $1 in
+    node-watcher) idle "nodes are not simulated beside a real pool or cluster" ;;
+    *-poller) [ -n "$pools" ] || idle "JOBTIDE_POOL is not set" ;;
+    step-aggregator) [ -n "$nodes" ] || idle "JOBTIDE_CLUSTER is not set" ;;
+  esac
+fi
+exec jobtide "$@"

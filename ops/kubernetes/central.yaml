@@ -1,0 +1,148 @@
+# One list, so that the Deployments can share their parts.
+apiVersion: v1
+kind: List
+items:
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: { name: jobtide-slot-poller }
+    spec:
+      replicas: 1
+      # Two pollers that overlap can cost a cycle.
+      strategy: { type: Recreate }
+      selector: { matchLabels: { app: jobtide-slot-poller } }
+      template:
+        metadata:
+          labels: { app: jobtide-slot-poller }
+          annotations: &scraped { prometheus.io/scrape: "true", prometheus.io/port: "9100" }
+        spec:
+          <<: &pod
+            automountServiceAccountToken: false
+            enableServiceLinks: false
+            securityContext:
+              runAsNonRoot: true
+              runAsUser: 10001
+              fsGroup: 10001
+              seccompProfile: { type: RuntimeDefault }
+          initContainers: &tokens
+            # HTCondor wants token files that are its user's alone, and a Secret's are root's.
+            - name: tokens
+              image: &image registry.example.org/jobtide:0.1.0
+              command:
+                - sh
+                - -ec
+                - |
+                  mkdir -p -m 700 /tmp/tokens
+                  for file in /etc/tokens/*; do
+                    [ ! -f "$file" ] || install -m 600 "$file" /tmp/tokens
+                  done
+              securityContext: &confined
+                capabilities: { drop: [ALL] }
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+              volumeMounts:
+                - &tmp { name: tmp, mountPath: /tmp }
+                - { name: tokens, mountPath: /etc/tokens, readOnly: true }
+          containers:
+            - <<: &container
+                name: jobtide
+                image: *image
+                env: [{ name: JOBTIDE_CONFIG, value: /etc/jobtide/jobtide.toml }]
+                envFrom: [{ secretRef: { name: jobtide-kafka, optional: true } }]
+                ports: [{ name: health, containerPort: 9100 }]
+                livenessProbe: { httpGet: { path: /livez, port: health }, timeoutSeconds: 5, failureThreshold: 6 }
+                readinessProbe: { httpGet: { path: /healthz, port: health }, timeoutSeconds: 5 }
+                resources:
+                  requests: { cpu: 100m, memory: 256Mi }
+                  limits: { memory: 2Gi }
+                securityContext: *confined
+              args: [slot-poller]
+              volumeMounts: &mounts
+                - *tmp
+                - &settings { name: settings, mountPath: /etc/jobtide, readOnly: true }
+          volumes: &poller-volumes
+            - &tmp-volume { name: tmp, emptyDir: {} }
+            - &settings-volume { name: settings, configMap: { name: jobtide } }
+            - &tokens-volume { name: tokens, secret: { secretName: jobtide-condor-tokens, optional: true } }
+
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: { name: jobtide-job-poller }
+    spec:
+      replicas: 1
+      strategy: { type: Recreate }
+      selector: { matchLabels: { app: jobtide-job-poller } }
+      template:
+        metadata: { labels: { app: jobtide-job-poller }, annotations: *scraped }
+        spec:
+          <<: *pod
+          initContainers: *tokens
+          containers: [{ <<: *container, args: [job-poller], volumeMounts: *mounts }]
+          volumes: *poller-volumes
+
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: { name: jobtide-history-poller }
+    spec:
+      replicas: 1
+      strategy: { type: Recreate }
+      selector: { matchLabels: { app: jobtide-history-poller } }
+      template:
+        metadata: { labels: { app: jobtide-history-poller }, annotations: *scraped }
+        spec:
+          <<: *pod
+          initContainers: *tokens
+          containers:
+            - <<: *container
+              args: [history-poller]
+              volumeMounts: [*tmp, *settings, { name: cursors, mountPath: /var/lib/jobtide }]
+          volumes:
+            - *tmp-volume
+            - *settings-volume
+            - *tokens-volume
+            - { name: cursors, persistentVolumeClaim: { claimName: jobtide-cursors } }
+
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: { name: jobtide-cursors }
+    spec:
+      accessModes: [ReadWriteOnce]
+      resources: { requests: { storage: 100Mi } }
+
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: { name: jobtide-step-aggregator }
+    spec:
+      replicas: 1
+      selector: { matchLabels: { app: jobtide-step-aggregator } }
+      template:
+        metadata: { labels: { app: jobtide-step-aggregator }, annotations: *scraped }
+        spec:
+          <<: *pod
+          containers: [{ <<: *container, args: [step-aggregator], volumeMounts: *mounts }]
+          volumes: [*tmp-volume, *settings-volume]
+
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: { name: jobtide-processor }
+    spec:
+      replicas: 1
+      selector: { matchLabels: { app: jobtide-processor } }
+      template:
+        metadata: { labels: { app: jobtide-processor }, annotations: *scraped }
+        spec:
+          <<: *pod
+          containers: [{ <<: *container, args: [processor], volumeMounts: *mounts }]
+          volumes: [*tmp-volume, *settings-volume]
+
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: { name: jobtide-graphite-forwarder }
+    spec:
+      replicas: 1
+      selector: { matchLabels: { app: jobtide-graphite-forwarder } }
+      template:
+        metadata: { labels: { app: jobtide-graphite-forwarder }, annotations: *scraped }
+        spec:
+          <<: *pod
+          containers: [{ <<: *container, args: [graphite-forwarder], volumeMounts: *mounts }]
+          volumes: [*tmp-volume, *settings-volume]

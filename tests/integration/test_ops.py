@@ -1,0 +1,240 @@
+"""The files in ops/, before their own tools and before jobtide's parsers."""
+
+import configparser
+import os
+import re
+import shlex
+import subprocess
+from typing import get_args
+
+import click
+import kubernetes_validate
+import pytest
+import yaml
+
+from jobtide.cli.main import jobtide as commands
+from jobtide.config.loading import load_settings
+from jobtide.health import CounterName, GaugeName
+from tests.servers import call, need
+from tests.stack.compose import services
+from tests.support import JOBTIDE, ROOT
+
+OPS = ROOT / "ops"
+CENTRAL = {
+    "slot-poller",
+    "job-poller",
+    "history-poller",
+    "step-aggregator",
+    "processor",
+    "graphite-forwarder",
+}
+POLLERS = {name for name in CENTRAL if name.endswith("poller")}
+KUBERNETES = "1.33"
+
+
+def parsed(name, *arguments):
+    """The command's name, if jobtide takes these arguments."""
+    commands.get_command(click.Context(commands), name).make_context(name, list(arguments))
+    return name
+
+
+@pytest.fixture(scope="module")
+def stack():
+    return services()
+
+
+def test_compose_has_every_service_and_each_is_confined(stack):
+    assert stack.keys() == CENTRAL | {"node-watcher", "kafka", "carbon", "graphite", "grafana"}
+    for name, service in stack.items():
+        assert service["healthcheck"]["test"], name
+        assert service["cap_drop"] == ["ALL"], name
+        assert {port["host_ip"] for port in service.get("ports", ())} <= {"127.0.0.1"}, name
+        for volume in service["volumes"]:
+            if volume["type"] == "bind":
+                assert volume["read_only"], volume
+                assert os.path.exists(volume["source"]), volume
+    for name in CENTRAL | {"node-watcher"}:
+        assert parsed(*stack[name]["command"]) == name
+
+
+def test_compose_takes_every_outside_image_from_a_variable():
+    names = ("BASE_IMAGE", "GRAPHITE_BASE_IMAGE", "KAFKA_IMAGE", "GRAFANA_IMAGE")
+    stack = services(**{name: name.lower() for name in names}).values()
+
+    pulled = {each["image"] for each in stack if each.get("pull_policy") != "never"}
+    bases = {each["build"]["args"]["BASE_IMAGE"] for each in stack if "build" in each}
+    assert pulled | bases == set(map(str.lower, names))
+
+
+def test_grafana_is_provisioned_from_what_compose_mounts(stack):
+    def provisioned(file):
+        return yaml.safe_load((OPS / "grafana/provisioning" / file).read_text())
+
+    mounts = {each["target"]: each["source"] for each in stack["grafana"]["volumes"]}
+    (provider,) = provisioned("dashboards/jobtide.yml")["providers"]
+    (source,) = provisioned("datasources/graphite.yml")["datasources"]
+    home = stack["grafana"]["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"]
+
+    assert os.path.samefile(mounts[provider["options"]["path"]], OPS / "grafana/dashboards")
+    assert os.path.isfile(f"{mounts[os.path.dirname(home)]}/{os.path.basename(home)}")
+    assert source["url"] == f"http://graphite:{stack['graphite']['ports'][0]['target']}"
+
+
+def started(folder, **variables):
+    """The settings of each service that the entry script starts, and does not leave idle."""
+    programs = {"jobtide": "exec env -0", "sleep": ""}
+    for name, text in programs.items():
+        (folder / name).write_text(f"#!/bin/sh\n{text}\n")
+        (folder / name).chmod(0o755)
+    found = {}
+    for name, service in services(**variables).items():
+        if service["image"] == "localhost/jobtide":
+            given = service["environment"] | {"PATH": f"{folder}:{os.defpath}", "TMPDIR": folder}
+            if output := call("sh", OPS / "compose/jobtide.sh", *service["command"], env=given):
+                passed = dict(each.split("=", 1) for each in output.split("\0") if each)
+                found[name] = load_settings({}, passed)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"JOBTIDE_POOL": "cm.example.org"}, CENTRAL - {"step-aggregator"}),
+        ({"JOBTIDE_CLUSTER": "hpc"}, CENTRAL - POLLERS),
+        ({"JOBTIDE_POOL": "cm.example.org", "JOBTIDE_CLUSTER": "hpc"}, CENTRAL),
+    ],
+    ids=["pool", "cluster", "both"],
+)
+def test_a_live_stack_simulates_nothing_and_waits_only_for_what_runs(tmp_path, variables, expected):
+    running = started(tmp_path, **variables)
+
+    assert running.keys() == expected
+    assert {(s.demo, s.topics.prefix, s.graphite.prefix) for s in running.values()} == {
+        (False, "jobtide.", "collect")
+    }
+    waited_for = expected & {"slot-poller", "job-poller", "step-aggregator"}
+    assert running["processor"].expected_pollers == waited_for
+
+
+def test_the_simulated_stack_keeps_to_topics_and_series_of_its_own(tmp_path):
+    running = started(tmp_path)
+
+    assert running.keys() == CENTRAL | {"node-watcher"}
+    assert {(s.demo, s.topics.prefix, s.graphite.prefix) for s in running.values()} == {
+        (True, "demo.", "demo")
+    }
+    assert rule("schemas", "demo.x")["retentions"].startswith(f"{running['processor'].interval}s:")
+
+
+def rule(kind, path):
+    rules = configparser.ConfigParser(interpolation=None)
+    rules.read(OPS / f"graphite/storage-{kind}.conf")
+    return next(rules[name] for name in rules.sections() if re.search(rules[name]["pattern"], path))
+
+
+@pytest.mark.parametrize(
+    ("path", "method", "finest"),
+    [
+        ("collect.jobtide.source.schedd.a.up", "min", "1m:14d"),
+        ("collect.jobtide.source.schedd.a.seconds", "max", "1m:14d"),
+        ("collect.slurm.lab.hpc.join.coverage", "min", "1m:14d"),
+        ("collect.condor.lab.cm.host.a.cputime", "average", "1m:3d"),
+        ("collect.condor.lab.cm.owner.host.cores", "average", "1m:14d"),
+    ],
+)
+def test_graphite_keeps_each_kind_of_series_as_the_manual_says(path, method, finest):
+    aggregation = rule("aggregation", path)
+
+    assert (aggregation["aggregationMethod"], aggregation["xFilesFactor"]) == (method, "0")
+    assert rule("schemas", path)["retentions"].split(",")[0] == finest
+
+
+def manifests():
+    documents = [yaml.safe_load(file.read_text()) for file in (OPS / "kubernetes").glob("*.yaml")]
+    return [each for document in documents for each in document.get("items", [document])]
+
+
+def pods(kind):
+    return [each["spec"]["template"]["spec"] for each in manifests() if each["kind"] == kind]
+
+
+@pytest.mark.parametrize("manifest", manifests(), ids=lambda each: each["metadata"]["name"])
+def test_manifests_fit_the_kubernetes_schemas(manifest):
+    kubernetes_validate.validate(manifest, KUBERNETES, strict=True)
+
+    misspelt = manifest | {"metadata": manifest["metadata"] | {"lables": {}}}
+    with pytest.raises(kubernetes_validate.ValidationError, match="lables"):
+        kubernetes_validate.validate(misspelt, KUBERNETES, strict=True)
+
+
+def test_pods_run_every_service_with_settings_that_jobtide_takes(tmp_path):
+    (settings,) = [each for each in manifests() if each["kind"] == "ConfigMap"]
+    (tmp_path / "jobtide.toml").write_text(settings["data"]["jobtide.toml"])
+    names = []
+    for pod in pods("Deployment") + pods("DaemonSet"):
+        (container,) = pod["containers"]
+        names.append(parsed(*container["args"]))
+        variables = {each["name"]: each.get("value", "node01") for each in container["env"]}
+        loaded = load_settings({"config": tmp_path / "jobtide.toml"}, variables)
+        assert loaded.health.address == f"0.0.0.0:{container['ports'][0]['containerPort']}"
+        everyone = (container, *pod.get("initContainers", ()))
+        mounted = {mount["name"] for each in everyone for mount in each["volumeMounts"]}
+        assert mounted == {volume["name"] for volume in pod["volumes"]}
+
+    assert sorted(names) == sorted(CENTRAL | {"node-watcher"})
+    assert all(pod["securityContext"]["runAsNonRoot"] for pod in pods("Deployment"))
+
+
+def test_the_daemon_set_reads_the_hosts_cgroups_and_cannot_write_them():
+    (pod,) = pods("DaemonSet")
+    (container,) = pod["containers"]
+    (volume,) = [v for v in pod["volumes"] if v.get("hostPath", {}).get("path") == "/sys/fs/cgroup"]
+    (mount,) = [each for each in container["volumeMounts"] if each["name"] == volume["name"]]
+
+    assert pod["hostPID"]
+    assert mount["readOnly"]
+    assert container["args"][-2:] == ["--cgroup-root", mount["mountPath"]]
+
+
+def test_systemd_has_no_complaint_about_the_units(tmp_path):
+    need("checking units", "systemd-analyze")
+    names = []
+    for file in (OPS / "systemd").iterdir():
+        # systemd-analyze wants the program to exist.
+        text = file.read_text().replace("/opt/jobtide/bin/jobtide", JOBTIDE)
+        (tmp_path / file.name).write_text(text)
+        for instance in sorted(CENTRAL) if "@" in file.name else [""]:
+            names.append(tmp_path / file.name.replace("@", f"@{instance}"))
+            for line in re.findall(r"^ExecStart=(.*)", text, re.MULTILINE):
+                parsed(*shlex.split(line.replace("%i", instance))[1:])
+
+    result = subprocess.run(["systemd-analyze", "verify", *names], capture_output=True, text=True)
+
+    assert len(names) == len(CENTRAL) + 2
+    # An unknown key is only a warning to it, among those about the machine's own units.
+    assert [line for line in result.stderr.splitlines() if "jobtide" in line] == []
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(("verb", "file"), [("check", "alerts.yml"), ("test", "alerts_test.yml")])
+def test_promtool_passes_the_alert_rules(verb, file):
+    need("checking alert rules", "promtool")
+
+    result = subprocess.run(
+        ["promtool", verb, "rules", OPS / "prometheus" / file], capture_output=True, text=True
+    )
+
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_every_alert_is_seen_to_fire_and_names_metrics_that_are_served():
+    rules, tests = (
+        yaml.safe_load((OPS / "prometheus" / name).read_text())
+        for name in ("alerts.yml", "alerts_test.yml")
+    )
+    alerts = {each["alert"]: each["expr"] for group in rules["groups"] for each in group["rules"]}
+    cases = [case for test in tests["tests"] for case in test["alert_rule_test"]]
+    served = {"healthy", *get_args(GaugeName), *(f"{n}_total" for n in get_args(CounterName))}
+
+    assert {case["alertname"] for case in cases if case.get("exp_alerts")} == alerts.keys()
+    assert set(re.findall(r"jobtide_(\w+)", " ".join(alerts.values()))) <= served
