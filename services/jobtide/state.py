@@ -13,10 +13,14 @@ from jobtide.errors import InputError, OutageError
 State = TypeVar("State", bound=msgspec.Struct)
 
 
+def state_folder(directory: str | None) -> Path:
+    home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return Path(directory or os.environ.get("STATE_DIRECTORY") or f"{home}/jobtide")
+
+
 def claim_state_file(directory: str | None, name: str) -> Path:
     """The file's path, which no other process may claim while this one lives."""
-    home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    folder = Path(directory or os.environ.get("STATE_DIRECTORY") or f"{home}/jobtide")
+    folder = state_folder(directory)
     path = folder / quote(name, safe="")
     try:
         folder.mkdir(parents=True, exist_ok=True)

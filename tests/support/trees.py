@@ -54,7 +54,8 @@ def v1(folder, cpu=2.0, rss=MIB, pids=(), kills=0, cpuacct="cpuacct"):
 
 def place(root, folder, files):
     """Make the folder appear whole, as a cgroup does."""
-    write_tree(root / "staging", files)
+    staging = root.with_name(f"{root.name}-staging")
+    write_tree(staging, files)
     (root / folder).parent.mkdir(parents=True, exist_ok=True)
-    (root / "staging" / folder).rename(root / folder)
-    shutil.rmtree(root / "staging")
+    (staging / folder).rename(root / folder)
+    shutil.rmtree(staging)

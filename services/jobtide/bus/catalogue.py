@@ -33,6 +33,8 @@ class Topic(msgspec.Struct, forbid_unknown_fields=True):
 TOPICS = msgspec.convert(
     tomllib.loads((FOLDER / "catalogue.toml").read_text("utf-8")), dict[str, Topic]
 )
+# Partition p of each belongs with partition p of the others.
+ALIGNED_TOPICS = ("cgroups", "observations", "internal.jobs")
 TOPIC_OF = {event: name for name, topic in TOPICS.items() for event in topic.events}
 BASE_IDS = {event: base for topic in TOPICS.values() for event, base in topic.events.items()}
 

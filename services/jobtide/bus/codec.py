@@ -13,7 +13,7 @@ from jobtide.bus.events import Event
 
 SCHEMA_HEADER = "jobtide.schema"
 
-_PREFIX_BYTES = 5
+PREFIX_BYTES = 5
 _NAME_OF_BASE_ID = {base: name for name, base in catalogue.BASE_IDS.items()}
 
 
@@ -38,11 +38,16 @@ def headers_of(value: bytes) -> list[tuple[str, Any]]:
 
 
 def _label(value: bytes) -> bytes:
-    schema_id = int.from_bytes(value[1:_PREFIX_BYTES])
+    name, version = built_in_schema(value)
+    return f"{name}/{version}".encode()
+
+
+def built_in_schema(value: bytes) -> tuple[str, int]:
+    schema_id = int.from_bytes(value[1:PREFIX_BYTES])
     version = schema_id % 100
     if schema_id - version not in _NAME_OF_BASE_ID:
         raise UndecodableError(f"no {SCHEMA_HEADER} header, and schema id {schema_id} is unknown")
-    return f"{_NAME_OF_BASE_ID[schema_id - version]}/{version}".encode()
+    return _NAME_OF_BASE_ID[schema_id - version], version
 
 
 def encode(event: Event) -> tuple[bytes, list[tuple[str, Any]]]:
@@ -68,7 +73,7 @@ def _reader(label: bytes) -> Callable[[bytes], Event]:
 
     def read(value: bytes) -> Event:
         buffer = io.BytesIO(value)
-        buffer.seek(_PREFIX_BYTES)
+        buffer.seek(PREFIX_BYTES)
         try:
             event = msgspec.convert(schemaless_reader(buffer, schema, None), kind)
         except Exception as error:  # fastavro raises whatever the damage leads to
@@ -82,7 +87,7 @@ def _reader(label: bytes) -> Callable[[bytes], Event]:
 
 def decode(value: bytes | None, headers: Any) -> Event:
     """Raises UndecodableError."""
-    if not value or value[0] != 0 or len(value) < _PREFIX_BYTES:
+    if not value or value[0] != 0 or len(value) < PREFIX_BYTES:
         raise UndecodableError("no Avro prefix (a zero byte and a schema id)")
     for header, label in headers or ():
         if header == SCHEMA_HEADER and label:

@@ -10,11 +10,30 @@ from jobtide.bus.catalogue import TOPIC_OF
 from jobtide.bus.clients import Connection
 from jobtide.bus.events import Event
 from jobtide.bus.topics import ensure_topics, topics_of
-from jobtide.config import Settings
+from jobtide.config import Registry, Settings
 from jobtide.errors import OutageError
 from jobtide.health import Health
 
 _RETRY_PAUSES_SECONDS = (0.2, 1.0)
+
+
+class _SiteIds:
+    """Swaps the built-in schema id of a value for the one in the site's registry."""
+
+    def __init__(self, settings: Registry) -> None:
+        from jobtide.bus.registry import SiteRegistry
+
+        self._registry = SiteRegistry(settings)
+        self._theirs: dict[bytes, bytes] = {}
+
+    def theirs(self, value: bytes) -> bytes:
+        if (ours := value[: codec.PREFIX_BYTES]) not in self._theirs:
+            self._theirs[ours] = codec.prefix(self._registry.id_of(*codec.built_in_schema(value)))
+        return self._theirs[ours] + value[codec.PREFIX_BYTES :]
+
+    def ours(self, value: bytes) -> bytes:
+        ours = next(ours for ours, theirs in self._theirs.items() if value.startswith(theirs))
+        return ours + value[codec.PREFIX_BYTES :]
 
 
 class Publisher:
@@ -28,6 +47,7 @@ class Publisher:
         self._producer = self._new_producer()
         self._has_topics = False
         self._unflushed = 0
+        self._site_ids = _SiteIds(settings.registry) if settings.registry.url else None
 
     def _new_producer(self) -> Producer:
         refused = self._refused = []
@@ -71,6 +91,8 @@ class Publisher:
     ) -> None:
         self.connect()
         name = self._settings.topics.prefix + topic
+        if self._site_ids and value:
+            value = self._site_ids.theirs(value)
         while True:
             try:
                 self._producer.produce(name, value, key, partition, headers=headers)
@@ -122,6 +144,8 @@ class Publisher:
         for message in messages:
             topic = str(message.topic()).removeprefix(self._settings.topics.prefix)
             value, partition = message.value(), message.partition()
+            if self._site_ids and value:
+                value = self._site_ids.ours(value)
             # Delivery reports do not keep the headers.
             headers = codec.headers_of(value) if value else None
             self.produce(

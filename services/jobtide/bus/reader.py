@@ -1,14 +1,17 @@
-"""Reading a topic outside any consumer group: nothing is committed, nobody is disturbed."""
+"""Reading a topic for people and their programs, apart from the services' groups."""
 
+import contextlib
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Self
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
     OFFSET_END,
     Consumer,
+    KafkaError,
+    KafkaException,
     Message,
     TopicPartition,
     murmur2,
@@ -25,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class Reader:
-    """Every method raises OutageError. Undecodable messages are logged and passed over."""
+    """Commits nothing, and raises OutageError. Undecodable messages are logged and passed over."""
 
     def __init__(
         self,
@@ -90,6 +93,9 @@ class Reader:
         if message is None:
             return None
         if error := message.error():
+            # librdkafka looks for the group's coordinator, though we never use the group.
+            if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                return None
             raise self._connection.outage(f"cannot read {self._name}", error)
         partition, offset = message.partition() or 0, message.offset() or 0
         self.lost += max(offset - self._positions[partition], 0)
@@ -99,14 +105,7 @@ class Reader:
     def _decoded(self, message: Message) -> Event | None:
         if self._is_wanted and not self._is_wanted((message.key() or b"").decode(errors="replace")):
             return None
-        if message.value() is None:
-            return None
-        try:
-            return codec.decode(message.value(), message.headers())
-        except codec.UndecodableError as error:
-            where = f"{self._name} partition {message.partition()} offset {message.offset()}"
-            log.warning("passing over %s: %s", where, error)
-            return None
+        return _event_in(message)
 
     def _messages_to_end(self) -> Iterator[Message]:
         last_moved = time.monotonic()
@@ -129,3 +128,31 @@ class Reader:
 
 def _milliseconds(since: float) -> int:
     return int(since * 1000) if since > 0 else OFFSET_BEGINNING
+
+
+def _event_in(message: Message) -> Event | None:
+    try:
+        return None if message.value() is None else codec.decode(message.value(), message.headers())
+    except codec.UndecodableError as error:
+        where = f"{message.topic()} partition {message.partition()} offset {message.offset()}"
+        log.warning("passing over %s: %s", where, error)
+        return None
+
+
+def read_in_group(settings: Settings, topic: str, group: str) -> Generator[Event, None, None]:
+    """For ever. An event is committed soon after the next one is asked for."""
+    ensure_topics(settings, [topic], create=False)
+    connection = Connection(settings)
+    # librdkafka commits what we store: now and then, at a rebalance, and on closing.
+    consumer = connection.consumer(lambda c: Consumer(c | {"enable.auto.commit": True}), group)
+    with contextlib.closing(consumer):
+        consumer.subscribe([settings.topics.prefix + topic])
+        while True:
+            if (message := consumer.poll(0.5)) is None:
+                continue
+            if error := message.error():
+                raise connection.outage(f"cannot read {topic}", error)
+            if event := _event_in(message):
+                yield event
+            with contextlib.suppress(KafkaException):  # the partition is no longer ours
+                consumer.store_offsets(message)

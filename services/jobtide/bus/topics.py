@@ -40,7 +40,8 @@ def ensure_topics(settings: Settings, names: Iterable[str], create: bool) -> dic
             counts[name] = wanted_partitions(name, settings)
             _create(admin, connection, name, settings)
         else:
-            raise OutageError(f"topic {prefix}{name} does not exist; `jobtide topics` creates it")
+            why = "or this credential may not see it: `jobtide doctor` tells which"
+            raise OutageError(f"topic {prefix}{name} does not exist, {why}")
     return counts
 
 

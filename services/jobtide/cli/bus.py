@@ -10,6 +10,7 @@ import click
 from jobtide.bus.catalogue import TOPICS
 from jobtide.bus.codec import to_json_line
 from jobtide.bus.events import Event
+from jobtide.bus.permissions import SERVICES, permissions_of
 from jobtide.bus.reader import Reader
 from jobtide.bus.topics import ensure_topics
 from jobtide.cli.options import options, settings_from, stop_on_signals
@@ -46,9 +47,19 @@ def _following(reader: Reader) -> Iterator[Event]:
 
 
 @click.command()
+@click.option(
+    "--acls", is_flag=True, help="Only print the commands that grant each service's ACLs."
+)
 @options("kafka")
-def topics(**flags: Any) -> None:
+def topics(acls: bool, **flags: Any) -> None:
     """Create the missing topics, and list them all."""
     settings = settings_from(flags)
+    prefix = settings.topics.prefix
+    if acls:
+        for service in SERVICES:
+            for operation, kind, name in permissions_of(service, prefix):
+                grant = f"--allow-principal User:{service} --operation {operation} --{kind} {name}"
+                click.echo(f'kafka-acls.sh "$@" --add {grant}')
+        return
     for name, partitions in ensure_topics(settings, TOPICS, create=True).items():
-        click.echo(f"{settings.topics.prefix + name:32} {partitions:3} partitions")
+        click.echo(f"{prefix + name:32} {partitions:3} partitions")

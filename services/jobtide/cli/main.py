@@ -26,6 +26,8 @@ _COMMANDS = {
     "progress": "lifecycle",
     "tail": "bus",
     "topics": "bus",
+    "schemas": "schemas",
+    "doctor": "doctor",
 }
 _INTERRUPTED = 130
 

@@ -67,7 +67,8 @@ class HistoryRequest:
     stop_at_job: str | None = None
     # Stop before a job that ended before this Unix time.
     stop_at_epoch: int = 0
-    # If no job read ended before this Unix time, add the newest that did, if there is one.
+    # If no job read ended before this Unix time, add the newest that did, if there is one; and an
+    # ad with nothing but ClusterId if the schedd's very first job is still in its queue.
     witness_epoch: int = 0
 
 

@@ -66,12 +66,13 @@ def query_history(
     since = f"isInteger(EnteredCurrentStatus) && EnteredCurrentStatus < {request.stop_at_epoch}"
     if request.stop_at_job:
         since = f"GlobalJobId =?= {classad2.quote(request.stop_at_job)}"
+    limit = request.witness_epoch
+    first_job = daemon.query("ClusterId == 1 && ProcId == 0", ["ClusterId"]) if limit else []
     ads = daemon.history("true", reader.projection, since=since)
-    if (limit := request.witness_epoch) and not any(
-        type(ended := ad.get("EnteredCurrentStatus")) is int and ended < limit
-        for ad in reversed(ads)
-    ):
+    ends = (ad.get("EnteredCurrentStatus") for ad in reversed(ads))
+    if limit and not any(type(end) is int and end < limit for end in ends):
         ads += daemon.history(f"EnteredCurrentStatus < {limit}", reader.projection, match=1)
+        ads += first_job
     return _packed([_read(ad, reader) for ad in ads])
 
 
@@ -88,7 +89,9 @@ def _schedd(schedd: ScheddAd, token_directory: str | None) -> Any:
 
 def _use_tokens(directory: str | None) -> None:
     if directory:
-        htcondor2.param["SEC_TOKEN_DIRECTORY"] = os.path.abspath(directory)
+        # Root's tokens come from the second.
+        for name in ("SEC_TOKEN_DIRECTORY", "SEC_TOKEN_SYSTEM_DIRECTORY"):
+            htcondor2.param[name] = os.path.abspath(directory)
 
 
 def _read(ad: Any, reader: AdReader[A]) -> A:

@@ -118,6 +118,14 @@ class Topics(Section, frozen=True):
     timeout_seconds: Seconds = 10
 
 
+class Registry(Section, frozen=True):
+    # No credentials in it, since it appears in messages.
+    url: Annotated[str, Meta(pattern=r"^https?://[^@\s]+\Z")] | None = None
+    user: Word | None = None
+    password_file: Word | None = None
+    ca_file: Word | None = None
+
+
 class Endpoints(Section, frozen=True):
     address: Word | None = None
 
@@ -147,6 +155,7 @@ class Settings(Section, frozen=True):
     graphite: Graphite = Graphite()
     kafka: dict[str, str] = field(default_factory=dict)
     topics: Topics = Topics()
+    registry: Registry = Registry()
     health: Endpoints = Endpoints()
     log: Log = Log()
 

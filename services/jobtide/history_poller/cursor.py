@@ -51,8 +51,7 @@ def news_in(answer: Answer[HistoryAd], cursor: Cursor, settings: Settings) -> Ne
         return News([], [], cursor)
     if cursor.last is None:
         new = [ad for ad in ads if (ad.end_epoch or cursor.epoch) >= cursor.epoch]
-        # A schedd's first cluster shows that its history is short because it is young.
-        has_gap = len(new) == len(ads) and all(ad.cluster != 1 for ad in ads)
+        has_gap = len(new) == len(ads) and not any(map(_is_first_job, answer.ads))
     else:
         has_gap = cursor.last not in ids
         new = ads if has_gap else ads[: ids.index(cursor.last)]
@@ -69,12 +68,21 @@ def news_in(answer: Answer[HistoryAd], cursor: Cursor, settings: Settings) -> Ne
         find(
             "history_gap", f"its history was rotated or capped, and lacks what ended between {span}"
         )
-    if unusable := len(new) - len(jobs) + len(answer.ads) - len(ads):
+    if (
+        unusable := len(new)
+        - len(jobs)
+        + sum(not (a.job_id or _is_first_job(a)) for a in answer.ads)
+    ):
         find(
             "odd_ad", f"passed over {unusable} history ads without an id, an end or a final status"
         )
     before_last = ids[1] if len(ids) > 1 else cursor.before_last if ids[0] == cursor.last else None
     return News(jobs, findings, Cursor(ids[0], before_last, ads[0].end_epoch or cursor.epoch))
+
+
+def _is_first_job(ad: HistoryAd) -> bool:
+    """Job 1.0 shows that a history is short because its schedd is young."""
+    return "#1.0#" in ad.job_id if ad.job_id else ad.cluster == 1
 
 
 def _utc(epoch: float) -> str:

@@ -89,6 +89,8 @@ class Watcher:
             # One job at a time, so that a notification never waits for the whole sweep.
             with self._lock:
                 self._tracker.sample(key, time.time())
+            if self._wake.is_set():
+                self._hand_over()
         self._hand_over()
         self._health.gauges["jobs_tracked"] = len(self._tracker.jobs)
         self._health.gauges["unknown_cgroups"] = len(self._tracker.unknown)

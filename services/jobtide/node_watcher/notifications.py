@@ -1,5 +1,6 @@
 """inotify, through watchdog."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Literal
 
@@ -33,6 +34,7 @@ class Notifications:
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
         self._watches: dict[str, ObservedWatch] = {}
+        self._retiring: list[ObservedWatch] = []
         self._observer: BaseObserver = InotifyObserver()
         self._observer.start()
 
@@ -45,25 +47,27 @@ class Notifications:
 
     def watch(self, folders: dict[str, Literal["top", "v1", "v2"]], anew: bool = False) -> bool:
         """Watch these and no others. True if any watch is new. Raises OSError."""
+        while self._retiring:
+            self._observer.unschedule(self._retiring.pop())
         # Removing a watched folder ends its emitter, though the folder may come back.
         living = {emitter.watch for emitter in self._observer.emitters if emitter.is_alive()}
         for folder, watch in list(self._watches.items()):
-            if anew or folder not in folders or watch not in living:
+            if folder not in folders or watch not in living:
                 self._observer.unschedule(self._watches.pop(folder))
         missing = [folder for folder in folders if folder not in self._watches]
-        for folder in missing:
-            kind = folders[folder]
+        for folder in folders if anew else missing:
+            kind, old = folders[folder], self._watches.pop(folder, None)
+            # The old watch stays until the next call, so that nothing falls between the two.
+            # watchdog tells them apart by their spelling.
+            self._retiring += [old] if old else []
+            path = f"{folder}/" if old and old.path == folder else folder
             # Unfiltered, each file that we read would make two events.
-            wanted = [
-                event for event, change in _CHANGES.items() if change != "modified" or kind == "v2"
-            ]
-            try:
+            wanted = [e for e, change in _CHANGES.items() if change != "modified" or kind == "v2"]
+            with contextlib.suppress(FileNotFoundError):
                 self._watches[folder] = self._observer.schedule(
                     _Handler(folder, self._listener),
-                    folder,
+                    path,
                     recursive=kind != "top",
                     event_filter=wanted,
                 )
-            except FileNotFoundError:
-                continue
         return bool(missing)

@@ -7,6 +7,7 @@ observations. Its state goes to a compacted topic once a cycle, and is reloaded 
 import time
 from collections.abc import Iterable
 
+from jobtide.bus.catalogue import ALIGNED_TOPICS
 from jobtide.bus.events import Event, StepStats
 from jobtide.bus.reader import Reader
 from jobtide.bus.stage import Service, Stage
@@ -18,12 +19,10 @@ from jobtide.step_aggregator.runs import Run
 from jobtide.step_aggregator.stage import AggregatorStage
 from jobtide.step_aggregator.steps import NodeEvent
 
-_ALIGNED_TOPICS = ("cgroups", "observations", "internal.jobs")
-
 
 def service(settings: Settings, health: Health) -> Service:
     def stage(partition: int, note: str) -> Stage:
-        counts = ensure_topics(settings, _ALIGNED_TOPICS, create=False)
+        counts = ensure_topics(settings, ALIGNED_TOPICS, create=False)
         if len(set(counts.values())) > 1:
             raise InputError(f"these topics need the same number of partitions: {counts}")
         with Reader(settings, "internal.jobs", partition=partition) as reader:

@@ -41,7 +41,7 @@ def wrap(command: Sequence[str], report: Report) -> NoReturn:
     if (child := os.fork()) == 0:
         signal.signal(signal.SIGCHLD, on_child)
         _become(command, environment, mask, parent)
-    own_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    own_peak = _resident_kib()
     reporter = None
     with contextlib.suppress(OSError):
         _let_go_of_streams()
@@ -72,6 +72,15 @@ def _original_environment() -> dict[bytes, bytes]:
     except OSError:
         return dict(os.environb)
     return {name: value for name, equals, value in entries if name and equals}
+
+
+def _resident_kib() -> int:
+    """Not our ru_maxrss, which still has the size of whatever started us."""
+    try:
+        with open("/proc/self/statm", "rb") as file:
+            return int(file.read().split()[1]) * resource.getpagesize() >> 10
+    except OSError:
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def _become(

@@ -3,9 +3,11 @@
 import contextlib
 import shutil
 import threading
+import time
 
 import pytest
 
+from jobtide import node_watcher
 from jobtide.bus.events import CgroupEnd, CgroupSample, CgroupStart
 from jobtide.config import Nodes
 from jobtide.health import Health
@@ -81,6 +83,18 @@ def test_mkdir_and_rmdir_at_once_give_a_start_and_an_end(node):
     for number in map(str, range(100, 130)):
         (end,) = node.of(CgroupEnd, number)
         assert (len(node.of(CgroupStart, number)), end.final, end.cpu_seconds) == (1, False, None)
+
+
+def test_nothing_is_lost_or_doubled_while_the_watches_are_renewed(node, monkeypatch):
+    monkeypatch.setattr(node_watcher, "_REMOVALS_PER_WATCH", 5)
+    numbers = [str(number) for number in range(100, 300)]
+    with node.watched(interval=0.3):
+        for number in numbers:
+            (node.root / SCOPE / f"job_{number}").mkdir()
+            (node.root / SCOPE / f"job_{number}").rmdir()
+            time.sleep(0.005)
+        node.wait_for(CgroupEnd, job="299")
+    assert {(len(node.of(CgroupStart, n)), len(node.of(CgroupEnd, n))) for n in numbers} == {(1, 1)}
 
 
 def test_on_v2_the_final_counters_are_read_when_the_last_process_ends(node):
