@@ -9,7 +9,7 @@ SOURCE := $(if $(POOL),--pool $(POOL),--demo $(if $(GRAPHITE),,--interval 5))
 
 BENCHMARKS ?= collect schedd pipeline aggregator watcher report
 
-.PHONY: run report test lint bench faults constraints
+.PHONY: run report test lint bench faults stack constraints
 
 run: .venv/condor.installed
 	@$(BIN)/jobtide run $(SOURCE) $(if $(SITE),--site $(SITE)) \
@@ -34,6 +34,10 @@ bench: .venv/dev.installed
 
 faults: .venv/dev.installed
 	$(BIN)/python -m tests.faults $(ARGS)
+
+# The Compose stack under podman. It needs root; docs/deploy.md lists the packages.
+stack: .venv/dev.installed
+	$(BIN)/python -m tests.stack $(ARGS)
 
 # After a change to the dependencies.
 constraints: .venv/dev.installed

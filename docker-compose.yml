@@ -9,6 +9,7 @@ x-confined: &confined
   cap_drop: [ALL]
   security_opt: [no-new-privileges]
 
+# No word of a health check may hold a space: podman 4 would split it there.
 x-patience: &patience
   interval: 10s
   timeout: 10s
@@ -84,17 +85,17 @@ services:
     healthcheck:
       <<: *patience
       interval: 3s
-      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/19092"]
+      test: [CMD, bash, -c, "</dev/tcp/127.0.0.1/19092"]
 
   carbon:
     <<: *graphite
-    # A process id left by the last container would keep carbon from starting.
+    # In the volume, the last container's process id would keep carbon from starting.
     command: [carbon-cache.py, --config=/etc/graphite/carbon.conf, --pidfile=/tmp/carbon.pid, --nodaemon, start]
     # It writes out its cache before it ends.
     stop_grace_period: 1m
     healthcheck:
       <<: *patience
-      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/2003"]
+      test: [CMD, bash, -c, "</dev/tcp/127.0.0.1/2003"]
 
   graphite:
     <<: *graphite
@@ -115,7 +116,7 @@ services:
         - CMD
         - python3
         - -c
-        - import urllib.request as r; r.urlopen('http://127.0.0.1:8080/metrics/find?query=*')
+        - __import__('urllib.request').request.urlopen('http://127.0.0.1:8080/metrics/find?query=*')
 
   grafana:
     <<: *confined

@@ -3,12 +3,14 @@
 import json
 import os
 import re
+import time
 from contextlib import closing
 from itertools import combinations
 from urllib.parse import urlencode
 
 import pytest
 
+from jobtide.simulator.nodes import SimulatedNodes
 from tests.servers import call, scratch
 from tests.servers.graphite import Graphite, install_graphite
 from tests.support import ROOT, eventually, http_get, jobtide
@@ -23,6 +25,10 @@ def dashboard(request):
     return json.loads(request.param.read_text())
 
 
+def slurm_has_gpus(now):
+    return any(getattr(event, "gpu_count", 0) for event in SimulatedNodes(1).events(now))
+
+
 @pytest.fixture(scope="module")
 def fed():
     """A Graphite of its own, since the dashboards offer every prefix that they find."""
@@ -33,7 +39,9 @@ def fed():
         call(admin, "migrate", "--settings=graphite.settings", env=settings)
         variables = {"JOBTIDE_STATE_DIRECTORY": str(folder)}
         run = ("run", "--demo", "--graphite", server.address, "--interval", 3, "--cycles", 3)
+        began = time.time()
         jobtide(*run, env=os.environ | variables)
+        server.had_slurm_gpus = slurm_has_gpus(began) and slurm_has_gpus(time.time())
         stored = folder / "storage/whisper"
 
         def has_settled():
@@ -72,6 +80,15 @@ def queries(dashboard):
     return [each["target"] for panel in dashboard["panels"] for each in panel.get("targets", ())]
 
 
+def answerable(dashboard, fed):
+    """For about 2 % of the time no simulated Slurm job holds a GPU, and that series is a gap."""
+    return [
+        query
+        for query in queries(dashboard)
+        if fed.had_slurm_gpus or not re.search(r"\.slurm\..*\.gpus_held", query)
+    ]
+
+
 @pytest.mark.parametrize(
     "pick",
     [lambda variable, _: variable["allValue"], lambda _, options: "{" + ",".join(options) + "}"],
@@ -79,7 +96,7 @@ def queries(dashboard):
 )
 def test_every_variable_and_query_returns_data(dashboard, fed, pick):
     values = chosen(dashboard, fed, pick)
-    targets = [filled(query, values) for query in queries(dashboard)]
+    targets = [filled(query, values) for query in answerable(dashboard, fed)]
 
     assert targets
     assert [target for target in targets if not fed.series(target, since="-5min")] == []
@@ -87,7 +104,7 @@ def test_every_variable_and_query_returns_data(dashboard, fed, pick):
 
 def test_every_series_that_a_query_lists_in_braces_exists(dashboard, fed):
     values = chosen(dashboard, fed, lambda variable, _: variable["allValue"])
-    for query in queries(dashboard):
+    for query in answerable(dashboard, fed):
         target = filled(query, values)
         for braces in re.finditer(r"\{(.*?)\}", target):
             for name in braces[1].split(","):
@@ -96,7 +113,7 @@ def test_every_series_that_a_query_lists_in_braces_exists(dashboard, fed):
 
 def test_a_time_without_data_is_a_gap_in_every_query(dashboard, fed):
     values = chosen(dashboard, fed, lambda variable, _: variable["allValue"])
-    for query in queries(dashboard):
+    for query in answerable(dashboard, fed):
         series = fed.series(filled(query, values), since="-5min")
         # Three cycles were written, among 300 steps.
         assert max(map(len, series.values())) <= 5, query
