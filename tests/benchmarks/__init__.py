@@ -11,8 +11,9 @@ _missed = []
 
 def report(what, value, unit="", at_most=None, at_least=None):
     is_met = (at_most is None or value <= at_most) and (at_least is None or value >= at_least)
-    target = f"at most {at_most}" if at_most is not None else f"at least {at_least}"
-    verdict = "" if at_most is at_least is None else f"({target}) {'ok' if is_met else 'MISSED'}"
+    bounds = {"at least": at_least, "at most": at_most}
+    target = ", ".join(f"{words} {bound}" for words, bound in bounds.items() if bound is not None)
+    verdict = f"({target}) {'ok' if is_met else 'MISSED'}" if target else ""
     print(f"{what:68} {value:10.2f} {unit:4} {verdict}", flush=True)
     _missed.extend([] if is_met else [what])
 

@@ -50,7 +50,10 @@ _CONSUMER_FIXED = {
 _CONSUMER_DEFAULTS = {
     "fetch.wait.max.ms": 200,
     "fetch.queue.backoff.ms": 20,
+    # A message in the queue takes several times its size, and a fetch is compressed.
+    "queued.min.messages": 10_000,
     "queued.max.messages.kbytes": 16 << 10,
+    "max.partition.fetch.bytes": 128 << 10,
 }
 _CLASSIC_GROUP_DEFAULTS = {
     "partition.assignment.strategy": "cooperative-sticky",

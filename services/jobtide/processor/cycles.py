@@ -4,6 +4,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from sys import intern
 
 import msgspec
 from msgspec.structs import replace
@@ -30,6 +31,11 @@ _OPEN_INTERVALS = 2
 # A cycle from the future would, once closed, make every true one late until then.
 _MAX_AHEAD_SECONDS = 600
 _CHUNK_BYTES = 400_000
+_OF_EVERY_AD = ("poll_id", "site", "pool", "accounting_group")
+_REPEATED: dict[type, tuple[str, ...]] = {
+    Slot: (*_OF_EVERY_AD, "state", "activity", "remote_owner", "collector_host"),
+    Job: (*_OF_EVERY_AD, "schedd", "owner", "acct_group", "queue", "remote_pool"),
+}
 
 
 @dataclass
@@ -41,6 +47,10 @@ class _Poll:
     end: PollEnd | None = None
 
     def add(self, event: Observation) -> None:
+        # Each decoded event brings its own copy of these few strings: half of its size.
+        for name in _REPEATED.get(type(event), ()):
+            if text := getattr(event, name):
+                setattr(event, name, intern(text))
         if isinstance(event, Slot):
             self.events["collector", event.pool][event.position] = event
         elif isinstance(event, Job):
