@@ -97,6 +97,8 @@ class Run(Struct, omit_defaults=True):
     earlier_stays: list[Stay] = field(default_factory=list)
     steps: dict[str, dict[str, StepOnNode]] = field(default_factory=dict)
     step_heard: dict[str, float] = field(default_factory=dict)
+    # When its FinishedJob was sent. From then on it only serves to know late copies.
+    finished_epoch: float | None = None
 
     @classmethod
     def of(cls, event: NodeEvent) -> "Run":
@@ -104,6 +106,15 @@ class Run(Struct, omit_defaults=True):
 
     def has_ended(self) -> bool:
         return all(stay.has_ended for stay in self.stays.values())
+
+    def has_passed(self, event: NodeEvent) -> bool:
+        """Whether the event is no newer than what its node has told already."""
+        stay = self.stays.get(event.node)
+        if stay is None or event.start_epoch > stay.start_epoch or event.epoch > stay.epoch:
+            return False
+        if event.step is not None or isinstance(event, CgroupStart):
+            return True
+        return (event.cpu_seconds or 0) <= (stay.cpu_seconds or 0)
 
     def is_followed_by(self, event: NodeEvent, heard: float) -> bool:
         """Whether the event is of a later run: the job was requeued, or its id is reused."""
@@ -122,7 +133,10 @@ class Run(Struct, omit_defaults=True):
             self.earlier_stays += [stay] if stay else []
             stay = self.stays[event.node] = Stay(event.start_epoch, heard, epoch=event.epoch - 1e-3)
             self.start_epoch = min(self.start_epoch, event.start_epoch)
-        self.heard = stay.heard = heard
+        self.heard = heard
+        # A late copy is no sign of life.
+        if not self.has_passed(event):
+            stay.heard = heard
         stay.interval_seconds = event.interval_seconds
         self.site = event.site
         self.user = event.user or self.user or (None if event.uid is None else str(event.uid))

@@ -1,6 +1,7 @@
 """One partition's jobs: step statistics as they change, and each job's total once a cycle."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 
 import msgspec
 
@@ -22,11 +23,9 @@ class AggregatorStage(Stage):
     def __init__(
         self, note: str, saved: Iterable[Event], partitions: int, settings: Settings, now: float
     ) -> None:
-        self.runs = {
-            each.job_key: msgspec.json.decode(each.state, type=Run)
-            for each in saved
-            if isinstance(each, JobState) and each.state
-        }
+        self.runs: dict[str, Run] = {}
+        # Oldest first. Without them, a late copy of a sample would bring its job back to life.
+        self._finished: dict[str, Run] = {}
         self._partitions = partitions
         self._settings = settings
         self._linger_seconds = _LINGER_SAMPLES * settings.nodes.interval
@@ -37,6 +36,21 @@ class AggregatorStage(Stage):
         self._changed_steps: dict[tuple[str, str], None] = {}
         # The first record that the saved state lacks.
         self._replay_from: int | None = None
+        self._load(saved)
+
+    def _load(self, saved: Iterable[Event]) -> None:
+        runs = {
+            each.job_key: msgspec.json.decode(each.state, type=Run)
+            for each in saved
+            if isinstance(each, JobState) and each.state
+        }
+        committed = 0 if self._last_cycle is None else self._last_cycle + self._settings.interval
+        for key, run in sorted(runs.items(), key=lambda item: item[1].finished_epoch or 0):
+            # The state can reach Kafka without the FinishedJob: only a commit vouches for both.
+            is_done = run.finished_epoch is not None and run.finished_epoch < committed
+            if not is_done:
+                run.finished_epoch = None
+            (self._finished if is_done else self.runs)[key] = run
 
     def handle(self, event: Event, place: Place) -> Sequence[Event]:
         assert isinstance(event, NodeEvent)
@@ -48,7 +62,10 @@ class AggregatorStage(Stage):
         if run and run.is_followed_by(event, place.epoch):
             output += self._finish(key, place.epoch)
             run = None
+        elif run is None and key in self._finished and self._finished[key].has_passed(event):
+            return output
         if run is None:
+            self._finished.pop(key, None)
             run = self.runs[key] = Run.of(event)
         run.offset = place.offset
         output += run.apply(event, place.epoch, self._settings.nodes.stale_seconds)
@@ -111,6 +128,11 @@ class AggregatorStage(Stage):
 
     def _forget(self, now: float) -> Iterator[Event]:
         forget_seconds = self._settings.nodes.forget_seconds
+        for key in list(
+            takewhile(lambda key: self._age(key, now) > forget_seconds, self._finished)
+        ):
+            del self._finished[key]
+            self._unsaved.add(key)
         for key, run in list(self.runs.items()):
             for node, stay in run.stays.items():
                 if not stay.has_ended and stay.is_lost(now, forget_seconds):
@@ -129,6 +151,9 @@ class AggregatorStage(Stage):
                 if now - heard > self._linger_seconds and (is_over or is_gone):
                     del run.steps[step], run.step_heard[step]
 
+    def _age(self, key: str, now: float) -> float:
+        return now - self._finished[key].heard
+
     def _finish(self, key: str, now: float) -> list[Event]:
         run = self.runs.pop(key)
         self._unsaved.add(key)
@@ -137,13 +162,14 @@ class AggregatorStage(Stage):
         # An HTCondor job's schedd knows more, and the history poller asks it.
         if run.scheduler == "slurm":
             output.append(run.finished(self._settings.nodes.site or "default"))
+        run.finished_epoch, run.steps, run.step_heard = now, {}, {}
+        self._finished[key] = run
         return output
 
     def _save(self) -> list[Event]:
         keys, self._unsaved, self._replay_from = self._unsaved, set(), None
+        runs = {key: self.runs.get(key) or self._finished.get(key) for key in keys}
         return [
-            JobState(
-                job_key=key, state=msgspec.json.encode(run) if (run := self.runs.get(key)) else None
-            )
-            for key in keys
+            JobState(job_key=key, state=msgspec.json.encode(run) if run else None)
+            for key, run in runs.items()
         ]

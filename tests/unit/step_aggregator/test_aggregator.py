@@ -63,7 +63,9 @@ def test_a_silent_node_is_named_and_its_job_is_not_measured_and_in_time_forgotte
     assert (stats.silent_nodes, stats.min_cpu_seconds, stats.ave_rss_bytes) == (("b",), 90, 30)
 
     model.wait(3660)
-    assert ("node_lost" in model.kinds(), saved(model)) == (True, [])
+    assert ("node_lost" in model.kinds(), len(model.events(FinishedJob))) == (True, 1)
+    model.wait(60)
+    assert saved(model) == []
 
 
 def test_a_job_that_ends_is_freed_and_its_counts_close():
@@ -71,7 +73,9 @@ def test_a_job_that_ends_is_freed_and_its_counts_close():
     play(model, start(), sample(50, 90), until=60)
     assert saved(model)
     values = play(model, end(70, 100), until=120)
-    assert (values[f"{S}.owner.ana.cores"], saved(model)) == (0, [])
+    assert values[f"{S}.owner.ana.cores"] == 0
+    model.wait(3660)
+    assert saved(model) == []
     (done,) = model.events(FinishedJob)
     assert (done.key(), done.status) == (f"hpc#7#{NOW - 100}", "ended")
     assert (done.core_seconds, done.cpu_seconds, done.runtime_seconds) == (340, 100, 170)
