@@ -1,6 +1,7 @@
 """One job on this node, with its steps: what we know of it, and its events."""
 
 import os
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,13 @@ from jobtide.node_watcher import files
 from jobtide.node_watcher.files import Counters
 from jobtide.node_watcher.layout import Tree
 from jobtide.node_watcher.processes import Processes, user_name
+
+# A clock that is off by more than this was set, and not just read a moment earlier.
+_CLOCK_STEP_SECONDS = 1
+
+
+def uptime() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 class Cgroup(Struct):
@@ -46,6 +54,8 @@ class Record(Struct):
     steps: dict[str, Cgroup] = field(default_factory=dict)
     # v1 counts a kill only in the task's cgroup, which goes with its step.
     oom_kills_of_ended_steps: int = 0
+    # When the node booted, by its clock as it stood when the job was first seen.
+    boot_epoch: float | None = None
 
 
 class Job:
@@ -54,6 +64,13 @@ class Job:
         self.tree = tree
         self._settings = settings
         self._processes = processes
+
+    def own_time(self, now: float) -> float:
+        """The time by the job's clock, which is never set: a step would distort its windows."""
+        if self.record.boot_epoch is None:
+            self.record.boot_epoch = time.time() - uptime()
+        steady = self.record.boot_epoch + uptime()
+        return steady if abs(now - steady) > _CLOCK_STEP_SECONDS else now
 
     def pids(self, folder: str) -> Iterator[int]:
         for base in self.tree.listed:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from jobtide.bus.events import CgroupEnd, CgroupSample, CgroupStart
 from jobtide.config import Nodes
 from jobtide.node_watcher import files
-from jobtide.node_watcher.cgroups import Cgroup, Job, Record
+from jobtide.node_watcher.cgroups import Cgroup, Job, Record, uptime
 from jobtide.node_watcher.layout import Tree, Where
 from jobtide.node_watcher.processes import Processes
 
@@ -90,7 +91,7 @@ class Tracker:
         key = _key(tree, where)
         if (job := self._job(tree, key)) is None:
             return
-        step = job.record.steps.get(where.step or "")
+        step, now = job.record.steps.get(where.step or ""), job.own_time(now)
         job.read_last_words(step, now)
         cgroup = step if where.step else job.record.own
         if cgroup and not where.within and cgroup.inodes.pop(base, None) is not None:
@@ -104,14 +105,17 @@ class Tracker:
     def emptied(self, tree: Tree, where: Where, now: float) -> None:
         """v2 tells when a cgroup's last process ends, before it is removed."""
         if job := self._job(tree, _key(tree, where)):
-            job.read_last_words(job.record.steps.get(where.step or ""), now)
+            job.read_last_words(job.record.steps.get(where.step or ""), job.own_time(now))
 
     def announce_due(self, now: float) -> None:
         for (key, step), due in list(self._waiting.items()):
             job = self.jobs[key]
             is_condor = job.record.scheduler == "htcondor"
-            if (key, step) in self._waiting and (now >= due or (is_condor and job.identify())):
-                self._announce(key, job.record.steps[step] if step else job.record.own, now)
+            # A longer wait than any that we set means that the clock was set back.
+            is_due = not 0 < due - now <= 2 * _WAIT_FOR_CONDOR_JOB_SECONDS
+            if (key, step) in self._waiting and (is_due or (is_condor and job.identify())):
+                cgroup = job.record.steps[step] if step else job.record.own
+                self._announce(key, cgroup, job.own_time(now))
 
     def differences(self) -> Iterator[Difference]:
         """Where the folders differ from what we know."""
@@ -161,6 +165,7 @@ class Tracker:
         if (job := self.jobs.get(key)) is None:
             return
         self._changed.add(key)
+        now = job.own_time(now)
         # Steps first: on v1 the job's kills are the sum of theirs.
         for cgroup in (*job.record.steps.values(), job.record.own):
             if not cgroup.is_announced and (key, cgroup.step) not in self._waiting:
@@ -199,6 +204,7 @@ class Tracker:
             record = Record(
                 tree.name, tree.scheduler, node, self._boot_id, where.job_id, where.uid, own
             )
+            record.boot_epoch = time.time() - uptime()
             self.jobs[key] = Job(record, tree, self._settings, self._processes)
         if (job := self._job(tree, key)) is None:
             return None
@@ -208,9 +214,9 @@ class Tracker:
                 cgroup.inodes[base] = files.inode(f"{base}/{cgroup.folder}")
             if where.step not in job.record.steps:
                 folder = f"{where.job_folder}/step_{where.step}"
-                job.record.steps[where.step] = self._new_cgroup(
-                    key, folder, where.step, tree, base, now
-                )
+                step = self._new_cgroup(key, folder, where.step, tree, base, now)
+                step.created_epoch = round(step.created_epoch + job.own_time(now) - now, 3)
+                job.record.steps[where.step] = step
             cgroup = job.record.steps[where.step]
         if not where.within or inode:
             cgroup.inodes[base] = inode
