@@ -1,0 +1,64 @@
+"""Did all that Kafka accepted, and every job that ended, arrive exactly once for a reader?"""
+
+import csv
+from collections import Counter, defaultdict
+
+from jobtide.bus.events import CgroupEnd
+from tests.faults.nodes import CPU_SECONDS_PER_CORE
+
+# The findings that say why a cycle has no points.
+_EXCUSES = ("cycle_gap", "late_events", "poller_missing", "source_down")
+
+
+def lost_cycles(accepted, written, findings):
+    excused = {finding.cycle for finding in findings if finding.kind in _EXCUSES}
+    for cycle in sorted(accepted - written.keys() - excused):
+        yield f"{cycle}: Kafka accepted it, and it has neither points nor a finding"
+
+
+def lost_points(published, stored):
+    for cycle, values in published.items():
+        if lost := values.keys() - stored.get(cycle, {}).keys():
+            yield f"{cycle}: Graphite lacks {len(lost)} points, such as {min(lost)}"
+
+
+def wrong_ends(stays, events):
+    """Identical copies are one event: delivery is at least once."""
+    found = defaultdict(list)
+    for event in events:
+        if (
+            isinstance(event, CgroupEnd)
+            and event not in found[event.job_id, event.node, event.step]
+        ):
+            found[event.job_id, event.node, event.step].append(event)
+    for stay in stays:
+        for step in (None, "0"):
+            cpu = [end.cpu_seconds for end in found.pop((stay.job_id, stay.node, step), [])]
+            if cpu != [stay.cores * CPU_SECONDS_PER_CORE]:
+                yield f"job {stay.job_id} step {step} on {stay.node} has ends with CPU times {cpu}"
+    for key in found:
+        yield f"{key} has an end, and never ran"
+
+
+def wrong_report(file, condor_ids, stays):
+    """`file` is the jobs.csv of `jobtide report`."""
+    with open(file, newline="") as text:
+        rows = list(csv.DictReader(text))
+    cores = Counter()
+    for stay in stays:
+        cores[stay.job_id] += stay.cores
+    counted, expected = Counter(row["job_id"] for row in rows), Counter([*condor_ids, *cores])
+    for job_id in sorted(counted | expected):
+        if counted[job_id] != expected[job_id]:
+            yield f"the report counts job {job_id} {counted[job_id]} times"
+    for row in rows:
+        if held := cores.get(row["job_id"]):
+            figures = row["cores"], row["cpu_seconds"]
+            if figures != (str(held), str(held * CPU_SECONDS_PER_CORE)):
+                yield f"the report gives job {row['job_id']} of {held} cores {figures}"
+
+
+def wrong_dead_letters(corrupt, letters):
+    found = {(letter.topic, letter.partition, letter.offset) for letter in letters}
+    for place in sorted(found ^ set(corrupt)):
+        yield f"{place} is {'sound, and has a' if place in found else 'corrupt, and has no'} letter"

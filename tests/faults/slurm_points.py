@@ -1,0 +1,92 @@
+"""Is each Slurm point right? Samples take time, so "right" is true at a moment near the cycle."""
+
+from collections import defaultdict
+
+from tests.faults.nodes import CPU_SECONDS_PER_CORE, LIMIT_PER_CORE, RSS_PER_CORE, SAMPLE_SECONDS
+from tests.faults.rig import INTERVAL
+
+BASE = "slurm.lab.hpc."
+_UP = "jobtide.source.nodes.step-aggregator.up"
+# A node counts as silent after three samples and 2 s; the rest is for the last sample's way.
+_BEFORE_SECONDS = 3 * SAMPLE_SECONDS + 2 + INTERVAL
+_AFTER_SECONDS = INTERVAL
+
+
+def is_marked(values):
+    return values.get(f"{BASE}join.coverage", 100) < 100
+
+
+def wrong_slurm_points(cycle, values, stays):
+    groups = defaultdict(dict)
+    for path, value in values.items():
+        if path.startswith(BASE):
+            group, _, name = path.removeprefix(BASE).rpartition(".")
+            groups[group][name] = value
+    if bool(groups) != (values.get(_UP) == 1):
+        yield f"{cycle}: {_UP} is {values.get(_UP)}, with {len(groups)} groups of series"
+    elif groups and not is_marked(values):
+        near = _Near(cycle - _BEFORE_SECONDS, cycle + _AFTER_SECONDS, stays)
+        for group in groups.keys() | {"metrics", *(f"host.{stay.node}" for stay in stays)}:
+            for problem in near.judge(group, groups[group], groups["metrics"].get("cores", 0)):
+                yield f"{cycle}: {BASE}{group}: {problem}: {groups[group]}"
+
+
+class _Near:
+    def __init__(self, first, last, stays):
+        self._first, self._last = first, last
+        self._stays = [stay for stay in stays if stay.start <= last and stay.end >= first]
+
+    def judge(self, group, series, all_cores):
+        if group == "join":
+            jobs = len({stay.job_id for stay in self._seated(all_cores).values()})
+            if series != {"matched": jobs, "unknown": 0, "overuse": 0, "coverage": 100}:
+                yield f"not {jobs} matched jobs"
+        elif group.startswith("now."):
+            held = series.get("memory_held_bytes", 0) / LIMIT_PER_CORE
+            if series.get("memory_used_bytes", 0) != held * RSS_PER_CORE or series.get(
+                "cores_used"
+            ):
+                yield "not the jobs' use"
+            if (int(held) | int(series.get("cores_held", 0))) & ~int(all_cores):
+                yield "holds what no job has"
+        else:
+            host = group.removeprefix("host.") if group.startswith("host.") else None
+            stays = [stay for stay in self._stays if host in (None, stay.node)]
+            yield from self._judge_cores(series, stays)
+
+    def _seated(self, cores):
+        return {stay.cores: stay for stay in self._stays if stay.cores & int(cores)}
+
+    def _judge_cores(self, series, stays):
+        cores, measured = int(series.get("cores", 0)), int(series.get("measuredcores", 0))
+        possible = sum({stay.cores for stay in stays})
+        certain = sum(s.cores for s in stays if s.start < self._first and s.end > self._last)
+        if cores & ~possible or certain & ~cores or measured & ~cores:
+            yield f"seats {cores:b} are not between {certain:b} and {possible:b}"
+        elif series.get("cputime", 0) != measured * CPU_SECONDS_PER_CORE:
+            yield "not the measured jobs' CPU time"
+        # A job is measured from its first second's sample on.
+        elif (
+            sum(s.cores for s in stays if s.cores & certain and s.start < self._first - 2)
+            & ~measured
+        ):
+            yield "a job is not measured"
+        elif measured:
+            yield from self._judge_windows(series, [s for s in stays if s.cores & measured])
+
+    def _judge_windows(self, series, stays):
+        ages = defaultdict(list)
+        for stay in stays:
+            ages[stay.cores] += [max(self._first - stay.start, 0), self._last - stay.start]
+        jobs = {stay.job_id: cores for cores, stay in self._seated(sum(ages)).items()}
+        for name, weights in (
+            ("corewallclocktime", {cores: cores for cores in ages}),
+            ("wallclocktime", dict.fromkeys(jobs.values(), 1)),
+        ):
+            low, high = (sum(n * pick(ages[c]) for c, n in weights.items()) for pick in (min, max))
+            if not low <= series[name] <= high:
+                yield f"{name} is not from {low:.0f} to {high:.0f}"
+        # Both sides are rounded to two decimals.
+        efficiency = 100 * series["cputime"] / series["corewallclocktime"]
+        if abs(series["efficiency"] - efficiency) > 0.01 + efficiency / 100:
+            yield f"efficiency is not {efficiency:.2f}"

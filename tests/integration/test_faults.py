@@ -1,0 +1,98 @@
+"""A short seeded run of tests/faults, and proof that its check can fail."""
+
+import time
+
+import pytest
+
+from jobtide.bus.events import CgroupEnd, CgroupSample, DeadLetter, Finding
+from jobtide.config import Nodes
+from jobtide.node_watcher.layout import discover
+from jobtide.node_watcher.tracker import Tracker
+from tests.faults import delivery
+from tests.faults.faults import KINDS
+from tests.faults.nodes import Stay
+from tests.faults.rig import servers
+from tests.faults.run import run
+from tests.faults.vitals import Reading, false_health
+from tests.support.nodes import end
+from tests.support.trees import v2_step, write_tree
+
+
+@pytest.fixture(scope="module")
+def own_servers():
+    pytest.importorskip("htcondor2", reason="HTCondor's bindings exist only for Linux")
+    with servers() as started:
+        yield started
+
+
+def test_a_fault_planted_in_the_code_is_found(own_servers, tmp_path):
+    _, problems = run(tmp_path, own_servers, number=1, seed=1, plant=True)
+
+    assert problems.keys() == {"points"}
+    assert any(".schedd.ap2@example_org.cores is 0.0, not 4" in each for each in problems["points"])
+
+
+def test_one_fault_of_each_kind_leaves_no_wrong_point_and_loses_nothing(own_servers, tmp_path):
+    figures, problems = run(tmp_path, own_servers, number=len(KINDS), seed=1)
+
+    assert problems == {}
+    assert figures["cycles written whole"] >= 2
+    assert figures["cycles written, marked incomplete"]
+    assert figures["health readings, unhealthy"]
+
+
+def test_each_check_of_delivery_can_fail(tmp_path):
+    def count(problems):
+        return len(list(problems))
+
+    stays, ends = [Stay("7", "a", 4, 0)], [end(9, 1.0), end(9, 1.0, step="0")]
+    assert count(delivery.wrong_ends(stays, ends * 2)) == 0
+    assert count(delivery.wrong_ends(stays, ends[:1])) == 1
+    assert count(delivery.wrong_ends(stays, [*ends, end(10, 1.0)])) == 1
+    findings = [
+        Finding(cycle=6, kind="cycle_gap", detail=""),
+        Finding(cycle=9, kind="odd_ad", detail=""),
+    ]
+    assert count(delivery.lost_cycles({3, 6, 9}, {3: {}}, findings)) == 1
+    assert count(delivery.lost_points({3: {"a": 1, "b": 1}}, {3: {"a": 1}})) == 1
+    letter = DeadLetter(topic="t", partition=0, offset=1, reason="", headers={})
+    assert count(delivery.wrong_dead_letters([("t", 0, 2)], [letter])) == 2
+    (tmp_path / "jobs.csv").write_text("job_id,cores,cpu_seconds\ntwice,,\ntwice,,\n7,4,2.0\n")
+    assert count(delivery.wrong_report(tmp_path / "jobs.csv", ["twice", "lost"], stays)) == 3
+
+
+@pytest.mark.parametrize(
+    ("is_healthy", "has_work", "rate", "count"),
+    [(True, True, 0, 1), (False, True, 0, 0), (True, False, 0, 0), (True, True, 1, 0)],
+)
+def test_the_check_of_health_can_fail(is_healthy, has_work, rate, count):
+    readings = [Reading(at, at, is_healthy, has_work, rate * at) for at in range(30)]
+    assert len(list(false_health({("processor", 1): readings}))) == count
+
+
+@pytest.mark.parametrize("skew", [-3600, 3600])
+def test_a_jobs_window_ignores_a_step_of_the_clock_even_across_a_restart(
+    tmp_path, monkeypatch, skew
+):
+    def tracker(saved):
+        made = Tracker(Nodes(cgroup_root=str(tmp_path), proc_root=str(tmp_path)), "node", saved)
+        made.use(discover(str(tmp_path), "htcondor")[0])
+        made.rescan(time.time())
+        return made
+
+    write_tree(tmp_path, v2_step())
+    first = tracker({})
+    first.announce_due(time.time())
+    _, saved = first.take()
+    monkeypatch.setattr(time, "time", lambda true=time.time: true() + skew)
+    second = tracker(saved)
+    (key,) = second.jobs
+    second.sample(key, time.time())
+    (tree,) = second.trees
+    for base in tree.listed:
+        for _, where in list(tree.walk(base)):
+            second.deleted(tree, base, where, time.time())
+
+    events, _ = second.take()
+    assert [type(each) for each in events] == [CgroupSample] * 2 + [CgroupEnd] * 2
+    assert all(-1 < each.epoch - each.start_epoch < 600 for each in events)
