@@ -14,7 +14,7 @@ from jobtide.bus.publisher import Publisher
 from jobtide.cli.collect import observe
 from jobtide.cli.sources import poll_of
 from jobtide.condor.files import FileSource
-from jobtide.config import POLLERS
+from jobtide.config import POLLERS, Settings
 from jobtide.health import Health
 from tests.benchmarks import cpu_of, cpu_seconds, finish, report, status
 from tests.benchmarks.load import bare_loop, write_pool
@@ -63,7 +63,7 @@ def metric(process, name):
 def poll(deployment, source, cycle=NOW):
     for name in POLLERS:
         publisher = Publisher(deployment.settings, Health(name, 1))
-        publish_poll(publisher, name, poll_of(name, source), cycle)
+        publish_poll(publisher, name, poll_of(name, source, deployment.settings), cycle)
 
 
 def one_cycle(folder, kafka, source, replicas=1):
@@ -73,7 +73,7 @@ def one_cycle(folder, kafka, source, replicas=1):
 
         def is_balanced():
             counts = [metric(each, "partitions_assigned") for each in processors]
-            return sum(counts) == 17 and max(counts) - min(counts) <= 1
+            return sum(counts) == 17 and min(counts) >= 16 // replicas
 
         eventually(lambda: is_balanced() and metric(forwarder, "partitions_assigned"))
         pids = [process.child.pid for process in (*processors, forwarder)]
@@ -135,7 +135,7 @@ if __name__ == "__main__":
         report(
             "  CPU per event against a tenth of the size", per_event, "×", at_most=1.2, at_least=0.8
         )
-        observed = observe(large_source, NOW)
+        observed = observe(large_source, NOW, Settings())
         bare = bare_loop(kafka.address, observed.slots + observed.jobs)
         report("  CPU against the bare loop", large["total"] / bare, "×", at_most=3)
         del observed

@@ -1,5 +1,6 @@
 """Real two-node Slurm, a watcher on each node, real Kafka and real Graphite."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -126,3 +127,27 @@ def test_a_wrapped_array_gives_its_progress(slurm, on_slurm):
         e["id"]: e for e in on_slurm.events("lifecycle") if e.get("job") == "3" and "state" in e
     }
     assert [each["state"] for each in statuses.values()] == ["running", "failed"]
+
+
+def test_a_job_that_holds_two_cores_and_uses_one_is_advised_one(slurm, watched):
+    for service in ("step-aggregator", "processor"):
+        watched.start(service)
+    wide, right = (slurm.submit("./load.pl 600 5 0", "-N1", f"-c{cores}") for cores in (2, 1))
+
+    def measured():
+        return {
+            e["job_id"] for e in watched.events("efficiency") if (e["window_seconds"] or 0) >= 12
+        }
+
+    def story(job):
+        return json.loads(watched.run("job", job, "--json").stdout)
+
+    eventually(lambda: measured() == {wide, right}, pause=2)
+    assert (story(wide)["cores"], story(wide)["advice"]["cores"], story(right)["advice"]) == (
+        2,
+        1,
+        None,
+    )
+    slurm.run("scancel", wide)
+    ended = eventually(lambda: (each := story(wide))["state"] == "ended" and each, pause=2)
+    assert (ended["advice"]["cores"], ended["worst_step"]["step"]) == (1, "batch")

@@ -94,7 +94,9 @@ class Cluster:
 
 def collected(cluster, cycle=NOW, **values):
     """Values by path, rounded as they are written, and findings."""
-    found, findings = evaluate(observe(cluster, cycle), rules_for(settings(**values)))
+    found, findings = evaluate(
+        observe(cluster, cycle, settings(**values)), rules_for(settings(**values))
+    )
     return {path: round(value, 2) for path, value in found.items()}, findings
 
 

@@ -41,6 +41,7 @@ class Model:
     def __init__(self, settings, partitions=2):
         self.count = partitions
         self.now = NOW
+        self._settings = settings
         self.logs = defaultdict(list)
         self.health = Health("model", 60)
         self._stages = dict(processor.service(settings, self.health).stages)
@@ -67,7 +68,7 @@ class Model:
     def poll(self, poller, source, cycle=NOW):
         """What the poller would send, as (partition, event)."""
         sink = Recorder(self.count)
-        publish_poll(sink, poller, poll_of(poller, source), cycle)
+        publish_poll(sink, poller, poll_of(poller, source, self._settings), cycle)
         return sink.sent
 
     def append(self, partition, event):

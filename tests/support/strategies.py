@@ -51,6 +51,7 @@ jobs = st.lists(
         RemotePool=maybe("cm.example.org"),
         MATCH_APF_QUEUE=maybe("MWT2_MCORE-gk", "NEW.Q"),
         ResidentSetSize=maybe(1000),
+        EnteredCurrentStatus=maybe(NOW - 7, NOW - 500),
     ),
     max_size=10,
     unique_by=lambda ad: ad["GlobalJobId"],

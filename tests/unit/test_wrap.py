@@ -86,7 +86,7 @@ def test_the_environment_signal_dispositions_and_descriptors_are_the_jobs_own(ev
     probe = [
         "sh",
         "-c",
-        "env | grep -v ^JOBTIDE_COUNTS; grep -E '^Sig(Blk|Ign)' /proc/$$/status; ls /proc/$$/fd",
+        "env | grep -v ^JOBTIDE_COUNTS; ls /proc/self/fd; exec grep ^Sig[BI] /proc/self/status",
     ]
     ignoring = ["sh", "-c", "trap '' HUP INT; exec 7</dev/null; exec \"$@\"", "sh"]
     plain, ours = (

@@ -56,7 +56,8 @@ _CONSUMER_DEFAULTS = {
     "max.partition.fetch.bytes": 128 << 10,
 }
 _CLASSIC_GROUP_DEFAULTS = {
-    "partition.assignment.strategy": "cooperative-sticky",
+    # Even within each topic. The sticky one can give a replica only the quiet topics' partitions.
+    "partition.assignment.strategy": "range",
     "session.timeout.ms": 20_000,
     "heartbeat.interval.ms": 1000,
 }

@@ -83,6 +83,11 @@ class Reader:
         """The events up to where the topic ended when the reader was made."""
         return filter(None, map(self._decoded, self._messages_to_end()))
 
+    def to_present(self) -> Iterator[Event]:
+        """The events up to where the topic ends now."""
+        self._ends = self._offsets(OFFSET_END)
+        return self.to_end()
+
     def latest(self) -> Iterator[Event]:
         """Each key's last event, unless a tombstone follows it."""
         last = {message.key(): message for message in self._messages_to_end()}

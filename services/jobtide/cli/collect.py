@@ -15,7 +15,7 @@ from jobtide.bus.events import Finding
 from jobtide.cli.options import SOURCE, options, settings_from
 from jobtide.cli.sources import ad_source, poll_of
 from jobtide.condor import AdSource
-from jobtide.config import POLLERS
+from jobtide.config import POLLERS, Settings
 from jobtide.graphite import line, number
 from jobtide.processor.join import Observed, join
 from jobtide.processor.legacy import LegacyRules, rules_for
@@ -36,7 +36,7 @@ def collect(
     source = ad_source(settings, flags, slots, jobs)
     # A short run that makes no cycles: collecting them would take a third of its time.
     gc.disable()
-    observed = observe(source, now or int(time.time()))
+    observed = observe(source, now or int(time.time()), settings)
     for finding in source_findings(observed.sources, observed.cycle):
         log.warning("%s", finding.detail)
     if diff:
@@ -50,10 +50,10 @@ def collect(
     return int(any(status.error for status in observed.sources))
 
 
-def observe(source: AdSource, cycle: int) -> Observed:
+def observe(source: AdSource, cycle: int, settings: Settings) -> Observed:
     observed = Observed(cycle)
     for poller in POLLERS:
-        for status, events in poll_of(poller, source)(cycle, "collect"):
+        for status, events in poll_of(poller, source, settings)(cycle, "collect"):
             observed.add(status, events)
     return observed
 

@@ -1,18 +1,25 @@
 """The flags that commands share, and what they stand for."""
 
+import logging
 import os
 import signal
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from jobtide.config import Settings
+from jobtide.config import Settings, split_address
 from jobtide.config.loading import load_settings
+from jobtide.errors import InputError
 from jobtide.health import Health
 from jobtide.logs import start_logging
+
+if TYPE_CHECKING:
+    from jobtide.web import Response
+
+log = logging.getLogger(__name__)
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -87,3 +94,13 @@ def serve_health(settings: Settings, services: Sequence[Health]) -> None:
         from jobtide.health import endpoints
 
         endpoints.serve_health(settings.health.address, services)
+
+
+def listen_on(address: str, answer: "Callable[[str], Response]") -> None:
+    from jobtide.web import serve
+
+    try:
+        host, port = split_address(address)
+    except ValueError as error:
+        raise InputError(f"--listen: {error}") from None
+    log.info("listening on %s:%d", host, serve(host, port, answer))

@@ -32,6 +32,7 @@ from jobtide.cli.options import (
     settings_from,
     stop_on_signals,
 )
+from jobtide.cli.questions import Show, live_table
 from jobtide.cli.sources import ad_source, poll_of, pool_source
 from jobtide.cli.supervisor import Supervisor
 from jobtide.condor import AdSource
@@ -44,7 +45,6 @@ from jobtide.views.cycles import CycleCollector
 
 log = logging.getLogger(__name__)
 
-Show = Callable[[int, dict[str, float]], None]
 
 _OUTGROWN = (
     "the pool has outgrown the embedded broker, which keeps 5 MB a partition and has dropped "
@@ -95,7 +95,7 @@ def _add_services(
     stop = supervisor.stop
 
     def poller(health: Health) -> None:
-        name, poll = health.service, poll_of(health.service, sources[health.service])
+        name, poll = health.service, poll_of(health.service, sources[health.service], settings)
         rounds = cycles(settings.interval, stop, first)
         keep_polling(Publisher(settings, health), settings.poller_name(name), poll, rounds, health)
 
@@ -149,19 +149,8 @@ def _watch(
 @contextlib.contextmanager
 def _display(settings: Settings) -> Iterator[Show]:
     if sys.stdout.isatty():
-        from rich.console import Group
-        from rich.live import Live
-        from rich.text import Text
-
-        from jobtide.views.table import cycle_view
-
-        with Live("waiting for the first cycle", auto_refresh=False) as live:
-            live.refresh()
-            prefix = settings.graphite.prefix
-            footer = Text(f"\nKafka at {settings.kafka['bootstrap.servers']}; Ctrl-C ends", "dim")
-            yield lambda cycle, values: live.update(
-                Group(cycle_view(cycle, values, prefix), footer), refresh=True
-            )
+        with live_table(settings, since=None) as show:
+            yield show
     elif settings.graphite.address:
         yield lambda cycle, values: log.info("cycle %d: %d points", cycle, len(values))
     else:

@@ -7,11 +7,10 @@ import click
 
 from jobtide.bus import catalogue
 from jobtide.bus.registry import SiteRegistry, answer_from, built_in_answers, subject_of
-from jobtide.cli.options import options, settings_from, stop_on_signals
-from jobtide.config import split_address
+from jobtide.cli.options import listen_on, options, settings_from, stop_on_signals
 from jobtide.errors import InputError
+from jobtide.logs import start_logging
 from jobtide.views.reference import reference as events_page
-from jobtide.web import serve as serve_http
 
 
 @click.group()
@@ -23,13 +22,9 @@ def schemas() -> None:
 @click.option("--listen", default="127.0.0.1:8081", metavar="HOST:PORT", show_default=True)
 def serve(listen: str) -> None:
     """Answer Confluent's clients for the built-in schema ids, read-only."""
-    try:
-        host, port = split_address(listen)
-    except ValueError as error:
-        raise InputError(f"--listen: {error}") from None
+    start_logging("info", "text")
     stop = stop_on_signals()
-    port = serve_http(host, port, partial(answer_from, built_in_answers()))
-    click.echo(f"serving the schemas on {host}:{port}", err=True)
+    listen_on(listen, partial(answer_from, built_in_answers()))
     stop.wait()
 
 

@@ -43,7 +43,7 @@ def _poller(
     from jobtide.bus.polls import keep_polling
 
     settings = settings_from(flags)
-    poll = poll_of(name, ad_source(settings, flags, slots, jobs))
+    poll = poll_of(name, ad_source(settings, flags, slots, jobs), settings)
     health = Health(name, settings.interval)
     sink = sink_for(settings, health, to_stdout)
     serve_health(settings, [health])

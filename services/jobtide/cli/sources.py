@@ -49,11 +49,11 @@ def pool_source(settings: Settings, flags: dict[str, Any]) -> "LiveSource | Simu
     return LiveSource(settings)
 
 
-def poll_of(poller: str, source: AdSource) -> "Poll":
+def poll_of(poller: str, source: AdSource, settings: Settings) -> "Poll":
     if poller == "slot-poller":
         from jobtide.slot_poller import poll as poll_slots
 
         return partial(poll_slots, source)
-    from jobtide.job_poller import poll as poll_jobs
+    from jobtide.job_poller import JobPoller
 
-    return partial(poll_jobs, source)
+    return JobPoller(source, 0 if settings.legacy else settings.queue.every_cycles).poll

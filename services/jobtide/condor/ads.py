@@ -31,7 +31,7 @@ def attribute(name: str) -> Any:
 class Ad(Struct, kw_only=True, gc=False):
     """Subclasses list the attributes they need. One that is absent or undefined is None."""
 
-    # In lower case. The first is the type to ask a collector for.
+    # In lower case.
     my_types: ClassVar[tuple[str, ...]] = ()
     # An ad without MyType is of this kind if it has one of these.
     telltales: ClassVar[tuple[str, ...]] = ()

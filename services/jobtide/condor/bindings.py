@@ -21,6 +21,9 @@ with warnings.catch_warnings():
 _COLLECTOR_TYPES = {
     "machine": htcondor2.AdType.Startd,
     "scheduler": htcondor2.AdType.Schedd,
+    "submitter": htcondor2.AdType.Submitter,
+    "accounting": htcondor2.AdType.Accounting,
+    "negotiator": htcondor2.AdType.Negotiator,
 }
 
 
@@ -37,8 +40,9 @@ def query_collector(
 ) -> bytes:
     _use_tokens(token_directory)
     reader = AdReader(shape)
-    ad_type = _COLLECTOR_TYPES[shape.my_types[0]]
-    ads = htcondor2.Collector(address).query(ad_type, constraint, reader.projection)
+    collector = htcondor2.Collector(address)
+    ad_types = [_COLLECTOR_TYPES[name] for name in shape.my_types if name in _COLLECTOR_TYPES]
+    ads = [ad for each in ad_types for ad in collector.query(each, constraint, reader.projection)]
     ads.reverse()
     # Popping frees each ClassAd as soon as it is read.
     return _packed([_read(ads.pop(), reader) for _ in range(len(ads))])

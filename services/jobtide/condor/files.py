@@ -35,11 +35,12 @@ class AdFile(Generic[A]):
         # Known once it is read.
         self.is_blank = False
         self.skipped = 0
+        self.other_types: set[str] = set()
 
     def __iter__(self) -> Iterator[A]:
         read = self._reader.read
         found = 0
-        other_types: set[str] = set()
+        other_types = self.other_types
         with open_text(self._path) as file:
             for entries, may_hold_expressions in self._batches(file):
                 for entry in entries:
@@ -48,7 +49,7 @@ class AdFile(Generic[A]):
                     elif (ad := read(entry, may_hold_expressions)).is_of_its_kind():
                         found += 1
                         yield ad
-                    elif len(other_types) < 10:
+                    elif len(other_types) < 100:
                         other_types.add(ad.my_type or "")
                 if not found and self.skipped > _MAX_STRAY_ENTRIES:
                     break
@@ -78,13 +79,21 @@ class FileSource:
         self._pool = pool
         self._slots = slots
         self._jobs = jobs
+        self._other_types: set[str] = set()
 
     def ask_collectors(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
         if self._slots is None:
             raise InputError("--jobs needs --slots beside it")
         began = time.monotonic()
+        # Other ads are asked for after the slots, so we know whether a second reading would pay.
+        if "machine" not in query.shape.my_types and self._other_types.isdisjoint(
+            query.shape.my_types
+        ):
+            yield Answer("collector", self._pool.label, self._pool)
+            return
         file = AdFile(self._slots, query)
         ads = list(filter(query.matches, file))
+        self._other_types = {name.lower() for name in file.other_types}
         if file.is_blank:
             # That is also what a failed condor_status leaves, and it must not draw zeros.
             raise InputError(f"{self._slots}: empty; for a pool with no slots, write [] in it")

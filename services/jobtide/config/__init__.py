@@ -86,6 +86,11 @@ class Lifecycle(Section, frozen=True):
     certificate_subjects: bool = False
 
 
+class Queue(Section, frozen=True):
+    every_cycles: Annotated[int, Meta(ge=0)] = 5
+    stranded_below_mib: Annotated[int, Meta(ge=0)] = 128
+
+
 class Accounts(Section, frozen=True):
     queues: dict[str, Word] = field(default_factory=dict)
 
@@ -93,6 +98,7 @@ class Accounts(Section, frozen=True):
 class Processor(Section, frozen=True):
     expect: tuple[Word, ...] = ()
     max_efficiency_percent: Annotated[float, Meta(ge=100)] = 110
+    idle_seconds: Seconds = 1800
 
 
 class Metrics(Section, frozen=True):
@@ -147,6 +153,7 @@ class Settings(Section, frozen=True):
     state_directory: Word | None = None
     condor: Condor = Condor()
     nodes: Nodes = Nodes()
+    queue: Queue = Queue()
     lifecycle: Lifecycle = Lifecycle()
     history: History = History()
     accounts: Accounts = field(default_factory=Accounts)

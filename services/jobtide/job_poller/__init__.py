@@ -1,52 +1,57 @@
-"""Ask every schedd for its running jobs, and turn each ad into a Job."""
+"""Ask every schedd for its running jobs, and turn each ad into a Job.
 
-from collections.abc import Iterator
+Every few cycles the same query takes the waiting jobs too, and their totals are repeated until the
+next time.
+"""
 
-from jobtide.bus.events import Job, Source
+from collections.abc import Iterator, Sequence
+
+from jobtide.bus.events import Event, Figures, Job, Source
 from jobtide.condor import AdSource, Answer, Query
-from jobtide.condor.ads import Ad, Real, Text, Whole, attribute
-
-# Running, transferring output, suspended: the job holds its slot.
-_RUNNING = (2, 6, 7)
-
-
-class JobAd(Ad):
-    my_types = ("job",)
-    telltales = ("status",)
-
-    job_id: Text = attribute("GlobalJobId")
-    status: Whole = attribute("JobStatus")
-    universe: Whole = attribute("JobUniverse")
-    owner: Text = attribute("Owner")
-    remote_host: Text = attribute("RemoteHost")
-    remote_pool: Text = attribute("RemotePool")
-    acct_group: Text = attribute("AcctGroup")
-    accounting_group: Text = attribute("AccountingGroup")
-    queue: Text = attribute("MATCH_APF_QUEUE")
-    user_cpu_seconds: Real = attribute("RemoteUserCpu")
-    system_cpu_seconds: Real = attribute("RemoteSysCpu")
-    sampled_age_seconds: Whole = attribute("StatsLifetimeStarter")
-    first_start_epoch: Whole = attribute("JobStartDate")
-    run_start_epoch: Whole = attribute("JobCurrentStartDate")
-    server_epoch: Whole = attribute("ServerTime")
-    matched_cpus: Whole = attribute("MachineAttrCpus0")
-    # The schedd rounds ResidentSetSize up by as much as a quarter.
-    raw_rss_kib: Whole = attribute("ResidentSetSize_RAW")
-    rss_kib: Whole = attribute("ResidentSetSize")
-    used_gpus: Real = attribute("GPUsAverageUsage")
-
+from jobtide.job_poller.ads import RUNNING, JobAd
+from jobtide.job_poller.queue import Totals, queue_totals
 
 RUNNING_JOBS = Query(
     JobAd,
-    " || ".join(f"JobStatus == {status}" for status in _RUNNING),
-    lambda ad: ad.status in _RUNNING or ad.status is None,
+    " || ".join(f"JobStatus == {status}" for status in RUNNING),
+    lambda ad: ad.status in RUNNING or ad.status is None,
 )
 
 
-def poll(source: AdSource, cycle: int, poll_id: str) -> Iterator[tuple[Source, list[Job]]]:
-    for answer in source.ask_schedds(RUNNING_JOBS, cycle):
-        unusable = sum(not ad.job_id or ad.status is None for ad in answer.ads)
-        yield answer.status(unusable), jobs_in(answer, cycle, poll_id)
+class JobPoller:
+    def __init__(self, source: AdSource, queue_every: int) -> None:
+        self._source = source
+        self._queue_every = queue_every
+        self._polls = 0
+        self._queues: dict[str, Totals] = {}
+
+    def poll(self, cycle: int, poll_id: str) -> Iterator[tuple[Source, Sequence[Event]]]:
+        with_queue = self._queue_every > 0 and self._polls % self._queue_every == 0
+        self._polls += 1
+        before, self._queues = self._queues, {}
+        for answer in self._source.ask_schedds(Query(JobAd) if with_queue else RUNNING_JOBS, cycle):
+            totals: Totals = {}
+            if answer.kind == "schedd" and not answer.error:
+                totals = before.get(answer.name, {})
+                if with_queue:
+                    totals = queue_totals(answer.ads, answer.epoch or cycle, totals)
+                    answer.ads = list(filter(RUNNING_JOBS.matches, answer.ads))
+                self._queues[answer.name] = totals
+            where = {"pool": answer.pool.label, "schedd": answer.name}
+            figures = [
+                Figures(
+                    cycle=cycle,
+                    poll_id=poll_id,
+                    from_schedd=True,
+                    kind=kind,
+                    name=name,
+                    values=values,
+                    **where,
+                )
+                for (kind, name), values in totals.items()
+            ]
+            unusable = sum(not ad.job_id or ad.status is None for ad in answer.ads)
+            yield answer.status(unusable), [*jobs_in(answer, cycle, poll_id), *figures]
 
 
 def jobs_in(answer: Answer[JobAd], cycle: int, poll_id: str) -> list[Job]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from jobtide.bus.events import (
     Event,
+    Figures,
     Finding,
     GroupSums,
     Job,
@@ -22,10 +23,11 @@ from jobtide.bus.events import (
 )
 from jobtide.bus.stage import Checkpoint, Place, Stage
 from jobtide.config import AGGREGATOR, Settings
+from jobtide.processor.idle import IdleWatch
 from jobtide.processor.join import Observed, join
 from jobtide.processor.legacy import rules_for
 
-Observation = Slot | Job | JobUsage | PollEnd
+Observation = Slot | Job | JobUsage | Figures | PollEnd
 
 _OPEN_INTERVALS = 2
 # A cycle from the future would, once closed, make every true one late until then.
@@ -57,6 +59,9 @@ class _Poll:
             self.events["schedd", event.schedd][event.job_id] = event
         elif isinstance(event, JobUsage):
             self.events["nodes", AGGREGATOR][event.key()] = event
+        elif isinstance(event, Figures):
+            source = ("schedd", event.schedd or "") if event.from_schedd else ("status", event.pool)
+            self.events[source][event.kind, event.name, event.schedd] = event
         else:
             self.end = event
 
@@ -88,6 +93,7 @@ class JoinStage(Stage):
         self._open: dict[int, _Cycle] = {}
         self._due: float | None = None
         self._dropped = 0
+        self._idle = IdleWatch(settings.processor.idle_seconds, is_resumed=self._last_closed > 0)
         self._orphans: dict[str, int] = {}
 
     def handle(self, event: Event, place: Place) -> Sequence[Event]:
@@ -167,6 +173,7 @@ class JoinStage(Stage):
         self._orphans = joined.orphans
         yield from joined.efficiencies
         yield from joined.findings
+        yield from self._idle.findings(number, joined.efficiencies)
         groups = [GroupSums(**group._asdict(), totals=sums) for group, sums in joined.sums.items()]
         chunks = list(_chunks([*observed.sources, *groups]))
         attempt = uuid.uuid4().hex[:12]

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from jobtide.bus.events import Finding, Job, JobEfficiency, JobUsage, Slot, Source
+from jobtide.bus.events import Figures, Finding, Job, JobEfficiency, JobUsage, Slot, Source
 from jobtide.condor.files import schedd_of
 from jobtide.processor.kernel import (
     add_present_use,
@@ -13,6 +13,7 @@ from jobtide.processor.kernel import (
     measure,
     slurm_efficiency,
 )
+from jobtide.processor.pool_status import add_figures, add_stranded
 from jobtide.processor.rules import CPU_STATES, SLOT_STATES, Rules, run_start
 from jobtide.processor.sums import Group, Sums, add_hosts, add_jobs, base_path
 
@@ -32,6 +33,7 @@ class Observed:
     slots: list[Slot] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
     usages: list[JobUsage] = field(default_factory=list)
+    figures: list[Figures] = field(default_factory=list)
     # `Joined.orphans` of the cycle before.
     orphans: Mapping[str, int] = field(default_factory=dict)
 
@@ -45,6 +47,8 @@ class Observed:
                     self.jobs.append(event)
                 elif isinstance(event, JobUsage):
                     self.usages.append(event)
+                elif isinstance(event, Figures):
+                    self.figures.append(event)
 
 
 @dataclass
@@ -229,6 +233,8 @@ class _Join:
                 if name and kind in rules.settings.metrics.groups:
                     group = Group(pool, bases[pool], kind, rules.part(name))
                     sums.add(group, {"Running": count, "Cores": count * cores})
+        add_figures(sums, self._observed.figures, bases, rules)
+        add_stranded(sums, self._observed.slots, bases, rules)
         for pool, efficiencies in self._measured.items():
             add_jobs(sums, pool, efficiencies, rules)
             add_hosts(sums, pool, efficiencies, rules)

@@ -103,6 +103,7 @@ def slurm_efficiency(
             job_id=job.job_id,
             owner=job.user,
             host=job.nodes[0],
+            nodes=job.nodes if len(job.nodes) > 1 else (),
             start_epoch=int(job.start_epoch),
             cores=all_known(job.node_cores),
             used_cores=job.used_cores,

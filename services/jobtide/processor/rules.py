@@ -146,6 +146,9 @@ class Rules:
         """A group's series from its totals."""
         if totals.get("corewallclocktime"):
             totals["efficiency"] = 100 * totals["cputime"] / totals["corewallclocktime"]
+        for state in ("idle", "held") if "running" in totals else ():
+            if timed := totals.pop(f"timed_{state}", None):
+                totals[f"mean_{state}_seconds"] = totals.pop(f"total_{state}_seconds") / timed
         if "matched" in totals:
             named = totals["matched"] + totals.get("slot_only", 0) + totals["unknown"]
             totals["coverage"] = 100 * totals["matched"] / named if named else 100

@@ -57,7 +57,12 @@ def _limited(sums: Sums, rules: Rules) -> Sums:
     """Past the limit, the smallest groups of a kind become one."""
     by_kind: defaultdict[tuple[str, str], list[Group]] = defaultdict(list)
     for group in sums:
-        if group.name and rules.writes_status:
+        # Priorities and duty cycles do not add up.
+        if (
+            group.name
+            and rules.writes_status
+            and not group.kind.startswith(("priority.", "daemon."))
+        ):
             by_kind[group.base, group.kind].append(group)
     for groups in by_kind.values():
         room = rules.settings.metrics.max_series
@@ -81,7 +86,7 @@ def _source_health(sources: list[Source], prefix: str) -> Iterator[Point]:
     for source in sources:
         if source.kind == "nodes":
             yield Point(f"{prefix}.jobtide.source.nodes.{source.name}.up", int(not source.error))
-        elif source.kind != "schedd_list":
+        elif source.kind in ("collector", "schedd"):
             alike[f"{prefix}.jobtide.source.{source.kind}.{path_part(source.name)}"].append(source)
     for path, group in alike.items():
         is_up = not any(source.error for source in group)

@@ -29,7 +29,8 @@ class Sums(dict[Group, dict[str, float]]):
             self[group] = dict(totals)
             return
         for name, value in totals.items():
-            mine[name] = mine.get(name, 0) + value
+            known = mine.get(name, 0)
+            mine[name] = max(known, value) if name.startswith("longest_") else known + value
 
 
 def base_path(scheduler: str, site: str, pool: str, rules: Rules) -> str:

@@ -9,7 +9,7 @@ from jobtide.condor import Answer, HistoryRequest, Query
 from jobtide.condor.ads import A, AdReader
 from jobtide.config import Pool
 from jobtide.simulator.history import history_ads
-from jobtide.simulator.pool import SCHEDDS, collector_ads, queue_ads
+from jobtide.simulator.pool import SCHEDDS, collector_ads, queue_ads, status_ads
 
 DEMO_POOL = Pool(collector="cm.example.org", site="demo")
 
@@ -20,7 +20,8 @@ class SimulatedSource:
         self._pool = pool
 
     def ask_collectors(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
-        ads = _matching(collector_ads(self._machines, cycle), query)
+        of_kind = collector_ads if "machine" in query.shape.my_types else status_ads
+        ads = _matching(of_kind(self._machines, cycle), query)
         yield Answer("collector", self._pool.label, self._pool, ads)
 
     def ask_schedds(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:

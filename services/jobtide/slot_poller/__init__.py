@@ -1,10 +1,13 @@
-"""Ask each pool's collector for its slots, and turn each ad into a Slot."""
+"""Ask each pool's collector for its slots, and turn each ad into a Slot; then for the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from jobtide.bus.events import Slot, Source
+from msgspec.structs import replace
+
+from jobtide.bus.events import Event, Slot, Source
 from jobtide.condor import AdSource, Answer, Query
 from jobtide.condor.ads import Ad, Flag, Real, Text, Whole, attribute
+from jobtide.slot_poller.status import StatusAd, figures_in
 
 
 class SlotAd(Ad):
@@ -29,9 +32,17 @@ class SlotAd(Ad):
     used_gpus: Real = attribute("GPUsAverageUsage")
 
 
-def poll(source: AdSource, cycle: int, poll_id: str) -> Iterator[tuple[Source, list[Slot]]]:
+def poll(source: AdSource, cycle: int, poll_id: str) -> Iterator[tuple[Source, Sequence[Event]]]:
+    answered = set()
     for answer in source.ask_collectors(Query(SlotAd), cycle):
+        answered |= set() if answer.error else {answer.name}
         yield answer.status(), slots_in(answer, cycle, poll_id)
+    for status in source.ask_collectors(Query(StatusAd), cycle) if answered else ():
+        if status.name in answered:
+            yield (
+                replace(status.status(), kind="status", skipped=0),
+                figures_in(status, cycle, poll_id),
+            )
 
 
 def slots_in(answer: Answer[SlotAd], cycle: int, poll_id: str) -> list[Slot]:

@@ -2,20 +2,24 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from jobtide.bus.events import JobEfficiency
+from jobtide.views.cycles import idle_cores
 from jobtide.views.text import printable
 
 Values = dict[str, float]
 
-_MAX_ROWS = 10
+_MAX_ROWS = 8
 
 
-def cycle_view(cycle: int, values: Mapping[str, float], prefix: str) -> RenderableType:
+def cycle_view(
+    cycle: int, values: Mapping[str, float], prefix: str, jobs: Sequence[JobEfficiency]
+) -> RenderableType:
     groups: defaultdict[tuple[str, ...], Values] = defaultdict(dict)
     for path, value in values.items():
         *group, name = path.removeprefix(f"{prefix}.").split(".")
@@ -24,6 +28,7 @@ def cycle_view(cycle: int, values: Mapping[str, float], prefix: str) -> Renderab
     parts: list[RenderableType] = [Text(f"jobtide  {when}  {len(values)} series", "bold")]
     for pool in sorted({group[:3] for group in groups if group[0] != "jobtide"}):
         parts += [Text(), _summary(pool, groups), _owners(pool, groups)]
+    parts += [Text(), _jobs(jobs)] if jobs else []
     return Group(*parts, Text(), _sources(groups))
 
 
@@ -76,6 +81,14 @@ def _owners(pool: tuple[str, ...], groups: Mapping[tuple[str, ...], Values]) -> 
         )
     if len(owners) > _MAX_ROWS:
         table.add_row(Text(f"and {len(owners) - _MAX_ROWS} more", "dim"))
+    return table
+
+
+def _jobs(jobs: Sequence[JobEfficiency]) -> Table:
+    table = new_table("job", "owner", "cores", "idle cores", left=2)
+    for job in jobs:
+        names = (Text(printable(name)) for name in (job.key(), job.owner or "-"))
+        table.add_row(*names, number(job.cores), number(idle_cores(job), digits=1))
     return table
 
 

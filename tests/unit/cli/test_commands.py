@@ -69,7 +69,12 @@ def test_a_full_disk_gets_one_line(source):
 def test_a_poller_prints_only_listed_attributes(tmp_path):
     source = write_pool(tmp_path, [], [job(Args="secret", Environment="TOKEN=secret")])
     output = jobtide("job-poller", *source, "--once", "--print").stdout
-    assert [event["type"] for event in json_lines(output)] == ["Job", "PollEnd"]
+    assert [event["type"] for event in json_lines(output)] == [
+        "Job",
+        "Figures",
+        "Figures",
+        "PollEnd",
+    ]
     assert "secret" not in output
 
 

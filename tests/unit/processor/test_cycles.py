@@ -165,7 +165,7 @@ def test_a_backlog_is_timed_by_its_records_and_later_events_are_counted():
     model.drain()
     assert model.values()[f"{P}.join.coverage"] == 0
     assert model.kinds() == {"poller_missing", "late_events"}
-    assert any("dropped 7 events" in finding.detail for finding in model.events(Finding))
+    assert any("dropped 9 events" in finding.detail for finding in model.events(Finding))
 
 
 def test_a_poll_from_the_future_does_not_block_the_present():

@@ -12,7 +12,7 @@ from jobtide.bus.events.nodes import (
     StepStats,
     TaskCounters,
 )
-from jobtide.bus.events.observations import Job, PollEnd, Slot, Source
+from jobtide.bus.events.observations import Figures, Job, PollEnd, Slot, Source
 from jobtide.bus.events.results import (
     DeadLetter,
     Finding,
@@ -28,6 +28,7 @@ __all__ = [
     "CgroupStart",
     "DeadLetter",
     "Event",
+    "Figures",
     "Finding",
     "FinishedJob",
     "GroupSums",

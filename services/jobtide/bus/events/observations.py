@@ -92,3 +92,19 @@ class PollEnd(Event, kw_only=True):
 
     def key(self) -> str:
         return self.poller
+
+
+class Figures(Event, kw_only=True):
+    """A few figures of a queue, a user's share or a daemon, on their way to the metrics."""
+
+    cycle: int
+    poll_id: str
+    pool: str
+    schedd: str | None = None
+    from_schedd: bool = False
+    kind: str
+    name: str
+    values: dict[str, float]
+
+    def key(self) -> str:
+        return self.schedd or self.name

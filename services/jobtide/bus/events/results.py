@@ -17,6 +17,7 @@ class JobEfficiency(Event, kw_only=True):
     owner: str | None = None
     account: str | None = None
     host: str | None = None
+    nodes: tuple[str, ...] = ()
     schedd: str | None = None
     start_epoch: int | None = None
     cores: int | None = None
@@ -33,6 +34,12 @@ class JobEfficiency(Event, kw_only=True):
 
     def key(self) -> str:
         return job_key(self.scheduler, self.pool, self.job_id)
+
+    def cores_in_use(self) -> float | None:
+        """Now where that is known, else on average over the run."""
+        if self.used_cores is None and self.cpu_seconds is not None and self.window_seconds:
+            return self.cpu_seconds / self.window_seconds
+        return self.used_cores
 
 
 class Finding(Event, kw_only=True):
