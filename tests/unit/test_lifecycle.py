@@ -75,6 +75,14 @@ def test_states(tmp_path, codes, states):
     )
 
 
+@pytest.mark.parametrize("line_end", ["\r\n", "\r", "  \n"])
+def test_a_log_that_an_editor_saved_reads_the_same(tmp_path, line_end):
+    text = "".join(map(entry, (0, 1, 12)))
+    (tmp_path / "clean").write_text(text)
+    (tmp_path / "saved").write_bytes(text.replace("\n", line_end).rstrip().encode())
+    assert reported(tmp_path / "saved") == reported(tmp_path / "clean")
+
+
 def test_a_date_without_a_year_is_the_last_such():
     new_year = datetime(2026, 1, 1, 0, 5).timestamp()
     found = parse_entry("000 (001.000.000) 12/31 23:59:00 Job submitted", new_year)

@@ -63,6 +63,17 @@ def test_waiting_jobs_are_asked_for_at_the_slower_pace_and_a_queue_that_empties_
     assert idle == [[1], [1], [0], [0], []]
 
 
+def test_a_schedd_that_misses_its_turn_is_back_in_the_totals_as_soon_as_it_answers():
+    cluster = Cluster([], [job(JobStatus=1)])
+    poll = poll_of("job-poller", cluster, settings(queue={"every_cycles": 2}))
+    has_totals = []
+    for is_down in (False, False, True, False, True, False):
+        cluster.down = ["ap1.example.org"] * is_down
+        ((_, events),) = poll(NOW, "id")
+        has_totals.append(bool(events))
+    assert has_totals == [True, True, False, True, False, False]
+
+
 def test_collect_takes_the_collectors_other_ads_from_a_file(tmp_path):
     others = [
         {

@@ -23,20 +23,17 @@ class JobPoller:
         self._source = source
         self._queue_every = queue_every
         self._polls = 0
-        self._queues: dict[str, Totals] = {}
+        self._next_queue_poll = 0
+        # Each schedd's totals, and the poll that they are from.
+        self._queues: dict[str, tuple[Totals, int]] = {}
 
     def poll(self, cycle: int, poll_id: str) -> Iterator[tuple[Source, Sequence[Event]]]:
-        with_queue = self._queue_every > 0 and self._polls % self._queue_every == 0
         self._polls += 1
-        before, self._queues = self._queues, {}
+        with_queue = self._queue_every > 0 and self._polls >= self._next_queue_poll
+        if with_queue:
+            self._next_queue_poll = self._polls + self._queue_every
         for answer in self._source.ask_schedds(Query(JobAd) if with_queue else RUNNING_JOBS, cycle):
-            totals: Totals = {}
-            if answer.kind == "schedd" and not answer.error:
-                totals = before.get(answer.name, {})
-                if with_queue:
-                    totals = queue_totals(answer.ads, answer.epoch or cycle, totals)
-                    answer.ads = list(filter(RUNNING_JOBS.matches, answer.ads))
-                self._queues[answer.name] = totals
+            totals = self._totals(answer, cycle, with_queue) if answer.kind == "schedd" else {}
             where = {"pool": answer.pool.label, "schedd": answer.name}
             figures = [
                 Figures(
@@ -52,6 +49,17 @@ class JobPoller:
             ]
             unusable = sum(not ad.job_id or ad.status is None for ad in answer.ads)
             yield answer.status(unusable), [*jobs_in(answer, cycle, poll_id), *figures]
+
+    def _totals(self, answer: Answer[JobAd], cycle: int, with_queue: bool) -> Totals:
+        if answer.name not in self._queues and not with_queue:
+            self._next_queue_poll = self._polls + 1  # a new schedd should not wait its turn
+        totals, poll = self._queues.setdefault(answer.name, ({}, self._polls))
+        if with_queue and not answer.error:
+            totals, poll = queue_totals(answer.ads, answer.epoch or cycle, totals), self._polls
+            self._queues[answer.name] = totals, poll
+            answer.ads = list(filter(RUNNING_JOBS.matches, answer.ads))
+        # One missed turn is bridged; after that, a gap is more honest than old figures.
+        return {} if answer.error or self._polls - poll >= 2 * self._queue_every else totals
 
 
 def jobs_in(answer: Answer[JobAd], cycle: int, poll_id: str) -> list[Job]:

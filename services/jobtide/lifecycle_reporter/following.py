@@ -18,7 +18,7 @@ from jobtide.errors import InputError, OutageError
 from jobtide.lifecycle_reporter.log_format import Entry, parse_entry
 from jobtide.text import to_text
 
-_END = re.compile(rb"^\.\.\.\r?\n", re.MULTILINE)
+_END = re.compile(rb"(?<=[\r\n])\.\.\.[ \t]*(?:\r\n?|\n|\Z)")
 _BATCH_BYTES = 4 << 20
 _MARK_BYTES = 200
 # HTCondor rewrites this first event when it rotates the file.
@@ -99,7 +99,7 @@ class Follower:
             for text, end in _split(data):
                 if _FILE_HEADER in text[:100]:
                     continue
-                entry = parse_entry(to_text(text), status.st_mtime)
+                entry = parse_entry(re.sub(r"\r\n?", "\n", to_text(text)), status.st_mtime)
                 if start + end <= settled and not ahead:
                     entries.append(entry)
                     offset = start + end
