@@ -37,6 +37,6 @@ def compare(what, others, repeats):
 if __name__ == "__main__":
     if not os.environ.get("LEGACY"):
         sys.exit("set LEGACY to the program that runs the old script on files")
-    compare("whole ads, as condor_status and condor_q write them", real_ads(), repeats=2)
     compare("only the attributes that are used", None, repeats=4)
+    compare("whole ads, as condor_status and condor_q write them", real_ads(), repeats=2)
     finish()

@@ -36,6 +36,8 @@ def write_pool(folder, slots, others=None):
         rest = (others or {}).get(name, {})
         with path.open("w") as file:
             for number, ad in enumerate(each):
+                if ad.get("JobStartDate") == NOW:  # the old script would divide by zero
+                    ad["JobStartDate"] -= 1
                 file.write((",\n" if number else "[\n") + json.dumps(rest | ad))
             file.write("\n]\n")
         flags += [f"--{name}", path]

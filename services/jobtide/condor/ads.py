@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import msgspec
@@ -20,6 +21,8 @@ Whole = Annotated[int, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)] | None
 Real = Annotated[float, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)] | None
 Flag = bool | None
 
+# Unwanted attributes that `read_array` leaves in each ad. More would cost too much memory.
+_MAX_CARRIED = 8
 # No attribute can have this name.
 _UNREADABLE = " unreadable"
 
@@ -85,6 +88,18 @@ class AdReader(Generic[A]):
                 pass
         return self._read_each(attributes)
 
+    def read_array(self, text: str) -> list[A] | None:
+        """A JSON array of ads in one call. None unless `read` has met all their names, and they
+        need none of its care."""
+        unwanted = self._plain.difference(self.projection)
+        if self._aliases or len(unwanted) > _MAX_CARRIED or "Expr(" in text:
+            return None
+        try:
+            ads: list[A] = _strict_decoder(self._shape, frozenset(unwanted)).decode(text)
+        except (msgspec.DecodeError, RecursionError):
+            return None
+        return ads
+
     def _respelt(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         respelt = {}
         for name, value in attributes.items():
@@ -104,6 +119,14 @@ class AdReader(Generic[A]):
                 if values[name] is None:
                     values[_UNREADABLE].append(name)
         return msgspec.convert(values, self._shape)
+
+
+@lru_cache(maxsize=32)
+def _strict_decoder(shape: type[Ad], unwanted: frozenset[str]) -> msgspec.json.Decoder[Any]:
+    """It refuses a name that it does not know, which could be a wanted one in another case."""
+    carried = [(f"carried_{number}", Any, attribute(name)) for number, name in enumerate(unwanted)]
+    strict = msgspec.defstruct(shape.__name__, carried, bases=(shape,), forbid_unknown_fields=True)
+    return msgspec.json.Decoder(list[strict])  # type: ignore[valid-type]
 
 
 def _plain_type(annotation: object) -> type:

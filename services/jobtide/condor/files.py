@@ -44,9 +44,10 @@ class AdFile(Generic[A]):
         with open_text(self._path) as file:
             for entries, may_hold_expressions in self._batches(file):
                 for entry in entries:
-                    if not isinstance(entry, dict):
+                    ad = read(entry, may_hold_expressions) if isinstance(entry, dict) else entry
+                    if not isinstance(ad, self._shape):
                         self.skipped += 1
-                    elif (ad := read(entry, may_hold_expressions)).is_of_its_kind():
+                    elif ad.is_of_its_kind():
                         found += 1
                         yield ad
                     elif len(other_types) < 100:
@@ -63,7 +64,7 @@ class AdFile(Generic[A]):
         first = head[start.end() : start.end() + 1]
         self.is_blank = not first
         if first in ("[", "{"):
-            return parse_json(head, file)
+            return parse_json(head, file, self._reader.read_array)
         lines = chain(io.StringIO(head + file.readline(MAX_ENTRY_CHARS)), lines_of(file))
         return (((entry,), True) for entry in parse_long(lines, self._reader.spelling))
 

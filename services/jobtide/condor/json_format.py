@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
 import msgspec
@@ -12,6 +12,9 @@ from jobtide.text import MAX_ENTRY_CHARS
 
 # Around the arrays of several schedds: white space, and lines that are not JSON.
 BETWEEN_DOCUMENTS = re.compile(rf"(?:\s+|(?:{'|'.join(map(re.escape, BANNERS))})[^\n]*)*+")
+
+# Reads a whole JSON array its own way, or gives None.
+Quick = Callable[[str], list[Any] | None]
 
 _CHUNK_CHARS = 1 << 18
 _BETWEEN_ENTRIES = re.compile(r"[\s,]*+")
@@ -25,16 +28,17 @@ def _encodable(ad: dict[str, Any]) -> dict[str, Any]:
 _LENIENT = json.JSONDecoder(strict=False, object_hook=_encodable)
 
 
-def parse_json(head: str, file: TextIO) -> Iterator[tuple[list[object], bool]]:
+def parse_json(head: str, file: TextIO, quick: Quick) -> Iterator[tuple[list[object], bool]]:
     """Batches of entries, and whether they may hold expressions. Raises ValueError.
 
     It takes one array, several in a row, or one ad after another.
     """
-    return _Parser(head, file).batches()
+    return _Parser(head, file, quick).batches()
 
 
 class _Parser:
-    def __init__(self, head: str, file: TextIO) -> None:
+    def __init__(self, head: str, file: TextIO, quick: Quick) -> None:
+        self._quick = quick
         self._file = file
         self._text = head
         self._position = 0
@@ -84,9 +88,9 @@ class _Parser:
             end = self._text.rfind(closing, self._position) + len(closing)
             if end < len(closing):
                 continue
-            run = self._text[self._position : end]
+            run = f"[{self._text[self._position : end]}]"
             try:
-                entries = msgspec.json.decode(f"[{run}]")
+                entries = self._quick(run) or msgspec.json.decode(run)
             except (msgspec.DecodeError, RecursionError):
                 continue
             self._position = end

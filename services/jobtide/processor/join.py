@@ -149,18 +149,23 @@ class _Join:
         held = slots if len(slots) == 1 else self._rules.held_slots(job, slots)
         slot = held[0]
         names = self._count_slot(slot, job)
-        for other in slots:
-            if other is not slot and other in held:
-                self._count_slot(other, job)
-            elif other is not slot:
-                self._count_slot(other, None)
-                detail = f"slot {other.name!r} also names the job that runs in {slot.name!r}"
-                self._find("duplicate_slot", other.pool, job.job_id, detail)
+        if len(slots) > 1:
+            self._count_other_slots(job, slots, held)
         if job.unreadable:
             detail = f"job {job.job_id!r} has no usable {', '.join(job.unreadable)}"
             self._find("odd_ad", slot.pool, job.job_id, detail)
         self._counts[slot.pool, "matched"] += 1
         self._measured[slot.pool].append(self._efficiency(job, held, names))
+
+    def _count_other_slots(self, job: Job, slots: Sequence[Slot], held: Sequence[Slot]) -> None:
+        for other in held[1:]:
+            self._count_slot(other, job)
+        held_ids = set(map(id, held))
+        for other in slots:
+            if id(other) not in held_ids:
+                self._count_slot(other, None)
+                detail = f"slot {other.name!r} also names the job that runs in {held[0].name!r}"
+                self._find("duplicate_slot", other.pool, job.job_id, detail)
 
     def _efficiency(self, job: Job, held: Sequence[Slot], names: tuple[str, str]) -> JobEfficiency:
         rules, slot = self._rules, held[0]

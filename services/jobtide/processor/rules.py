@@ -103,7 +103,7 @@ class Rules:
         return slot.pool
 
     def job_cores(self, held: Sequence[Slot], job: Job) -> int:
-        return sum(map(self.slot_cores, held))
+        return self.slot_cores(held[0]) if len(held) == 1 else sum(map(self.slot_cores, held))
 
     def names(self, slot: Slot, job: Job | None) -> tuple[str, str]:
         """The owner and account of a slot and of the job joined to it; empty if there is none."""
@@ -123,11 +123,10 @@ class Rules:
         user, system = job.user_cpu_seconds, job.system_cpu_seconds
         if start is None or (user is None and system is None):
             return None
-        if (job.unreadable and _MEASURING.intersection(job.unreadable)) or min(
-            user or 0, system or 0
-        ) < 0:
+        user, system = user or 0, system or 0
+        if user < 0 or system < 0 or (job.unreadable and _MEASURING.intersection(job.unreadable)):
             return None
-        cpu_seconds = (user or 0) + (system or 0)
+        cpu_seconds = user + system
         age = (job.polled_epoch if job.server_epoch is None else job.server_epoch) - start
         window = job.sampled_age_seconds
         if window is None:

@@ -26,6 +26,9 @@ def cycle_view(
         groups[tuple(group)][name] = value
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(cycle))
     parts: list[RenderableType] = [Text(f"jobtide  {when}  {len(values)} series", "bold")]
+    if down := sum(each.get("up") == 0 for each in groups.values()):
+        # A small terminal cuts off the table of sources.
+        parts.append(Text(f"sources down: {down}", "bold red"))
     for pool in sorted({group[:3] for group in groups if group[0] != "jobtide"}):
         parts += [Text(), _summary(pool, groups), _owners(pool, groups)]
     parts += [Text(), _jobs(jobs)] if jobs else []

@@ -20,7 +20,8 @@ BANNER = "\n-- Schedd: ap1.example.org : <192.0.2.1:9618?... @ 01/02/26 03:04:05
 def read(tmp_path, content):
     path = tmp_path / "ads"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return list(AdFile(path, Query(SlotAd)))
+    ads = AdFile(path, Query(SlotAd))
+    return [SlotAd(**{name: getattr(ad, name) for name in SlotAd.__struct_fields__}) for ad in ads]
 
 
 def respelt(case):
@@ -99,6 +100,13 @@ def test_where_a_files_chunks_end_makes_no_difference(tmp_path, monkeypatch, for
     assert read(tmp_path, FORMS[form]) == expected
     tricky = [slot(n, Activity='"},{', Nested=[{"a": 1}, {"b": "]"}]) for n in range(9)]
     assert [ad.activity for ad in read(tmp_path, as_json(tricky))] == ['"},{'] * 9
+
+
+def test_a_spelling_or_an_odd_value_that_first_comes_late_in_a_file_is_read(tmp_path):
+    ads = [slot(n, JobId="1.0") for n in range(3000)]
+    ads[2000] = slot(2000, Cpus=None, CPUS=7)
+    ads[2900] = slot(2900, Cpus="9")
+    assert [ad.cpus for ad in read(tmp_path, as_json(ads)) if ad.cpus != 1] == [7, 9]
 
 
 def test_one_odd_ad_spares_the_others(tmp_path):
