@@ -48,9 +48,11 @@ class Faults:
             process = self._rig.services[name]
             assert process.is_running(), f"{name} ended by itself: {process.output()[-500:]}"
             process.kill()
-            time.sleep(random.uniform(0, 5))
+            is_watcher = command == "node-watcher"
+            # A node counts as silent only after 5 s.
+            time.sleep(random.uniform(0, 5) * (3 if is_watcher else 1))
             process.start()
-            sign = "jobtide_jobs_tracked{" if command == "node-watcher" else "jobtide_healthy{"
+            sign = "jobtide_jobs_tracked{" if is_watcher else "jobtide_healthy{"
             eventually(lambda: sign in process.get("/metrics")[1])
 
     def _first(self):

@@ -1,7 +1,18 @@
 """Is each HTCondor point right, given the sources that its cycle says were up?"""
 
+import re
+
 from jobtide.graphite import path_part
 from tests.support.ads import collected
+
+# What changes by itself in the real pool. The simulated pool's same series are checked.
+_UNKNOWABLE = re.compile(
+    r"condor\.real\.[^.]+\.(daemon|priority|queue(?!\.(total|owner\.[^.]+)\.running$))\."
+)
+
+
+def is_unknowable(path):
+    return bool(_UNKNOWABLE.match(path))
 
 
 class _Answering:
@@ -39,7 +50,7 @@ def wrong_condor_points(cycle, values, sources):
         is_timing = path.endswith(".seconds") and path in whole and value is not None
         is_down = path.endswith(".up") and path in whole and value == 0
         is_closing_zero = value == 0 and path not in whole and path not in expected
-        if not (is_timing or is_down or is_closing_zero):
+        if not (is_timing or is_down or is_closing_zero or is_unknowable(path)):
             yield f"{cycle}: {path} is {value}, not {expected.get(path, whole.get(path))}"
 
 

@@ -63,6 +63,7 @@ class Rig:
             interval=INTERVAL,
             graphite=self.graphite.address,
             graphite_resend_seconds=20,
+            queue_every_cycles=1,
             nodes_cluster="hpc",
             nodes_site="lab",
             nodes_interval=SAMPLE_SECONDS,

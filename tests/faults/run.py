@@ -11,7 +11,7 @@ from jobtide.simulator import SimulatedSource
 from tests.faults import delivery
 from tests.faults.faults import KINDS, Faults, plan
 from tests.faults.nodes import SlurmLoad
-from tests.faults.points import is_whole, wrong_condor_points
+from tests.faults.points import is_unknowable, is_whole, wrong_condor_points
 from tests.faults.rig import Rig
 from tests.faults.slurm_points import BASE, is_marked, wrong_slurm_points
 from tests.faults.tap import Tap
@@ -131,6 +131,7 @@ def _judge(rig, tap, sources, stays, is_judged):
         "cycles written, marked incomplete": sum(not is_whole(v) for v in stored.values()),
         "cycles not written": len(accepted - stored.keys()),
         "points in Graphite": sum(map(len, stored.values())),
+        "points with no known answer": sum(is_unknowable(p) for v in stored.values() for p in v),
         "points excused by Slurm's coverage": len(excused),
         "finished jobs": len({*condor_ids, *(stay.job_id for stay in stays)}),
         "end events": 2 * len(stays),

@@ -1,16 +1,18 @@
 """Is any service healthy while it delivers nothing?"""
 
+import json
 import re
+import subprocess
+import sys
 import time
 from collections import defaultdict
+from pathlib import Path
 from typing import NamedTuple
-
-from confluent_kafka import KafkaException
-from confluent_kafka.admin import AdminClient
 
 from tests.faults.nodes import SAMPLE_SECONDS
 from tests.faults.rig import INTERVAL
 
+_ASSIGNMENT = Path(__file__).with_name("assignment.py")
 _FIGURE = re.compile(r"^jobtide_(\w+)\{.*\} (\S+)$", re.MULTILINE)
 # Health allows three intervals and 5 s. It notes a delivery a moment after counting it.
 _SLACK_SECONDS = 5 + 2
@@ -29,11 +31,12 @@ class Vitals:
         # By the service's name and its process id.
         self.readings = defaultdict(list)
         self._rig = rig
-        self._admin = AdminClient({"bootstrap.servers": rig.kafka.address, "log_level": 0})
         self._idle = set()
 
     def turn(self):
-        self._find_idle_processors()
+        processors = [each for each in self._rig.services.items() if "processor" in each[0]]
+        if any(self._is_quiet(*each) for each in processors):
+            self._find_idle_processors()
         for name, process in self._rig.services.items():
             pid, asked = process.child.pid, time.monotonic()
             status = process.get("/healthz")[0]
@@ -49,18 +52,21 @@ class Vitals:
 
     def _find_idle_processors(self):
         """Those with only partitions of the lifecycle topic, which is empty here."""
-        group = f"{self._rig.deployment.prefix}.processor"
-        try:
-            answer = self._admin.describe_consumer_groups([group], request_timeout=1)[group]
-            members = answer.result().members
-        except KafkaException:
-            return
-        for member in members:
-            topics = {at.topic.rpartition(".")[2] for at in member.assignment.topic_partitions}
-            if topics == {"lifecycle"}:
-                self._idle.add(member.client_id)
+        prefix = self._rig.deployment.prefix
+        command = [sys.executable, _ASSIGNMENT, self._rig.kafka.address, f"{prefix}.processor"]
+        answer = subprocess.run(command, capture_output=True).stdout
+        for name, topics in json.loads(answer or "{}").items():
+            if set(topics) == {f"{prefix}.lifecycle"}:
+                self._idle.add(name)
             elif topics:
-                self._idle.discard(member.client_id)
+                self._idle.discard(name)
+
+    def _is_quiet(self, name, process):
+        series = self.readings.get((name, process.child.pid))
+        if not (series and series[-1].is_healthy):
+            return False
+        last = [each for each in series if each.delivered == series[-1].delivered]
+        return name in self._idle or last[-1].asked - last[0].asked > 2 * INTERVAL
 
 
 def false_health(readings):

@@ -35,7 +35,7 @@ def test_a_fault_planted_in_the_code_is_found(own_servers, tmp_path):
 def test_one_fault_of_each_kind_leaves_no_wrong_point_and_loses_nothing(own_servers, tmp_path):
     figures, problems = run(tmp_path, own_servers, number=len(KINDS), seed=1)
 
-    assert problems == {}
+    assert not problems, "\n".join(each for found in problems.values() for each in found[:10])
     assert figures["cycles written whole"] >= 2
     assert figures["cycles written, marked incomplete"]
     assert figures["health readings, unhealthy"]
