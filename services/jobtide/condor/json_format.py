@@ -84,9 +84,10 @@ class _Parser:
         if not self._may_hurry:
             return None
         self._may_hurry = False
-        for closing in ("\n}", "}"):
-            end = self._text.rfind(closing, self._position) + len(closing)
-            if end < len(closing):
+        # Strings and nested ads have braces too, so try the likeliest ends of an ad first.
+        for closing in ("\n}", "},\n", "},", "}"):
+            end = self._text.rfind(closing, self._position) + closing.index("}") + 1
+            if end <= max(closing.index("}"), self._position):
                 continue
             run = f"[{self._text[self._position : end]}]"
             try:
