@@ -1,5 +1,6 @@
 """The servers, and every service as a process of its own, run from a copy of the code."""
 
+import re
 import shutil
 import threading
 from contextlib import ExitStack, closing, contextmanager
@@ -18,6 +19,10 @@ from tests.support import ROOT
 INTERVAL = 3
 # Closing zeros no longer wait for a schedd that does not answer: a file, its text, and the fault.
 PLANTED = ("processor/closing_zeros.py", "needs_jobs and point.origin in in_doubt", "False")
+# Python's fork server prints this when its poller is killed in the middle of a request.
+_ORPHANS_LAST_WORDS = re.compile(
+    r'Traceback.*\n  File "<string>".*\n.*forkserver.*\n( .*\n)*EOFError'
+)
 
 
 class Servers(NamedTuple):
@@ -106,7 +111,7 @@ class Rig:
             if not process.is_running():
                 yield f"{name} ended by itself: {process.output()[-500:]}"
         for process in self.deployment.processes:
-            if "Traceback" in (text := process.output()):
+            if "Traceback" in (text := _ORPHANS_LAST_WORDS.sub("", process.output())):
                 yield f"{process.log.name}: {text[text.index('Traceback') :][:2000]}"
 
     def close(self):

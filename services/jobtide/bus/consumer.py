@@ -192,6 +192,9 @@ class _Session:
                 partition.committed(moved[partition])
 
     def _assign(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
+        # close() serves an assignment that was on its way, and can no longer ask the broker.
+        if self._is_closing:
+            return
         commits = consumer.committed(assigned, self._connection.timeout) if assigned else []
         new = [
             TopicPartition(c.topic, c.partition, OFFSET_BEGINNING) for c in commits if c.offset < 0
