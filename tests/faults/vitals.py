@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,8 +40,11 @@ class Vitals:
             self._find_idle_processors()
         for name, process in self._rig.services.items():
             pid, asked = process.child.pid, time.monotonic()
-            status = process.get("/healthz")[0]
-            figures = {k: float(v) for k, v in _FIGURE.findall(process.get("/metrics")[1])}
+            try:
+                status, text = process.get("/healthz")[0], process.get("/metrics")[1]
+            except (HTTPException, OSError):  # it was killed while it answered
+                continue
+            figures = {key: float(value) for key, value in _FIGURE.findall(text)}
             if status and figures and pid == process.child.pid:
                 is_forwarder = name.startswith("graphite-forwarder")
                 delivered = figures[
