@@ -30,15 +30,17 @@ def root_pool():
 
 def test_a_jobs_cgroup_is_matched_to_it_and_gives_its_efficiency(deployment, root_pool):
     deployment.set(pool=root_pool.address, nodes_cluster="workers", nodes_interval=1, interval=4)
+    root_pool.submit("3", request_cpus=2)
+    eventually(root_pool.busy_slots)
     deployment.start("node-watcher", launcher=["nsenter", "-t", root_pool.master.child.pid, "-m"])
     for service in ("step-aggregator", "processor", "slot-poller", "job-poller"):
         deployment.start(service)
-    root_pool.submit("3", request_cpus=2)
     (ad,) = root_pool.queue()
 
     def measured():
         events = deployment.events("efficiency", "--key", ad["GlobalJobId"])
-        return [e for e in events if e["witness"] == "kernel" and e["cpu_seconds"] >= 3]
+        # The job counts its own CPU time, a little of which is from before it was in its cgroup.
+        return [e for e in events if e["witness"] == "kernel" and e["cpu_seconds"] >= 2.8]
 
     event = eventually(measured, pause=1)[0]
 

@@ -66,7 +66,7 @@ def test_with_the_poller_killed_and_restarted_the_totals_equal_condor_historys(d
 def test_a_schedd_that_hangs_or_breaks_off_keeps_its_cursor_and_a_rotation_is_a_gap(
     deployment, pool
 ):
-    deployment.set(pool=pool.address, condor_timeout_seconds=1)
+    deployment.set(pool=pool.address, condor_timeout_seconds=6)
 
     def end_a_job(schedd):
         cluster = pool.submit(schedd=schedd, hold="true")

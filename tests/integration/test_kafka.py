@@ -33,6 +33,7 @@ def poll_once(deployment, *source):
 
 def test_replicas_that_come_and_are_killed_write_what_collect_gives(deployment):
     deployment.set(demo="true", interval=2, processor_expect="slot-poller,job-poller")
+    deployment.set(queue_every_cycles=1)
     first = deployment.start("processor")
     pollers = [deployment.start(name) for name in ("slot-poller", "job-poller")]
     eventually(first.is_healthy)

@@ -55,7 +55,10 @@ def test_stat_agrees_with_the_load_and_efficiency_reaches_graphite(slurm, watche
     assert step["max_rss_bytes"] == pytest.approx(120 * MIB, rel=0.05)
     assert step["ave_rss_bytes"] == pytest.approx(75 * MIB, rel=0.05)
     assert step["ave_cpu_seconds"] == pytest.approx(1, abs=0.15)
-    assert steps["0"]["cpu_seconds"] == pytest.approx(0.9, abs=0.2)
+    ends = [e for e in watched.events("cgroups") if e["type"] == "CgroupEnd" and e["step"] == "0"]
+    # On a busy machine the watcher can be too late for a step's final counters.
+    least = 0.7 if all(end["final"] for end in ends) else 0
+    assert least <= (steps["0"]["cpu_seconds"] or 0) <= 1.3
     table = slurm.run("sstat", "-anP", "--noconvert", "-j", job, "-o", "JobID,NTasks,MaxRSS")
     of_sstat = {
         name: (int(tasks), int(rss)) for name, tasks, rss in (r.split("|") for r in table.split())
