@@ -40,12 +40,13 @@ def test_a_jobs_cgroup_is_matched_to_it_and_gives_its_efficiency(deployment, roo
     def measured():
         events = deployment.events("efficiency", "--key", ad["GlobalJobId"])
         # The job counts its own CPU time, a little of which is from before it was in its cgroup.
-        return [e for e in events if e["witness"] == "kernel" and e["cpu_seconds"] >= 2.8]
+        of_kernel = [e for e in events if e["witness"] == e["used_cores_witness"] == "kernel"]
+        return [e for e in of_kernel if e["cpu_seconds"] >= 2.8]
 
     event = eventually(measured, pause=1)[0]
 
     assert event["cpu_seconds"] == pytest.approx(3, abs=0.3)
-    assert (event["cores"], event["used_cores_witness"]) == (2, "kernel")
+    assert event["cores"] == 2
     assert event["efficiency_percent"] == 100 * event["cpu_seconds"] / (2 * event["window_seconds"])
     assert root_pool.queue()[0].get("RemoteUserCpu", 0) < 2
     root_pool.clear()

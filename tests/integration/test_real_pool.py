@@ -34,10 +34,11 @@ def start_pipeline(deployment, condor, graphite, processors=1):
 
 
 def test_busy_idle_multi_core_and_restarted_jobs_reach_graphite(deployment, condor, graphite):
+    condor.submit("3", accounting_group="wide", request_cpus=4)
+    eventually(condor.busy_slots)
     restarted = condor.submit("2", accounting_group="restarted")
     condor.submit("6", accounting_group="busy")
     condor.submit("0", accounting_group="idle", schedd=AP2)
-    condor.submit("3", accounting_group="wide", request_cpus=4)
     eventually(lambda: condor.queue(f"ClusterId == {restarted} && StatsLifetimeStarter >= 15"))
     condor.run("condor_vacate_job", "-fast", restarted)
     pool, next_cycle = start_pipeline(deployment, condor, graphite, processors=2)
@@ -45,7 +46,10 @@ def test_busy_idle_multi_core_and_restarted_jobs_reach_graphite(deployment, cond
     eventually(
         lambda: condor.queue(f"{second_run} && StatsLifetimeStarter > 8 && RemoteUserCpu > 0")
     )
-    eventually(lambda: condor.queue("RemoteUserCpu + RemoteSysCpu >= 5"))
+    for account, seconds in (("busy", 5), ("wide", 2)):
+        done = f'AcctGroup == "{account}" && RemoteUserCpu + RemoteSysCpu >= {seconds}'
+        eventually(lambda done=done: condor.queue(done))
+    eventually(lambda: condor.busy_slots() == 4)
 
     cycle, values = next_cycle()
 
