@@ -14,7 +14,7 @@ def report(what, value, unit="", at_most=None, at_least=None):
     bounds = {"at least": at_least, "at most": at_most}
     target = ", ".join(f"{words} {bound}" for words, bound in bounds.items() if bound is not None)
     verdict = f"({target}) {'ok' if is_met else 'MISSED'}" if target else ""
-    print(f"{what:68} {value:10.2f} {unit:4} {verdict}", flush=True)
+    print(f"{what:68} {value:10.{3 if value < 1 else 2}f} {unit:4} {verdict}", flush=True)
     _missed.extend([] if is_met else [what])
 
 

@@ -1,11 +1,14 @@
 """A real pool, real Kafka and real Graphite, with each service in a process of its own."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from jobtide.job_poller import RUNNING_JOBS
 from tests.servers.condor import AP1, AP2
 from tests.support import eventually, free_port, graphite_values, jobtide, json_lines
+from tests.support.ads import settings
 
 SOURCE = "jobtide.source"
 
@@ -110,6 +113,21 @@ def test_a_hung_schedd_lowers_coverage_and_a_hung_collector_leaves_a_gap(
     assert values == {f"{collector}.up": 0, f"{collector}.seconds": 2}
 
     eventually(lambda: next_cycle()[1].get(f"{pool}.join.coverage") == 100)
+
+
+def test_a_slow_schedd_gets_all_the_time_that_the_setting_allows(condor):
+    """By itself HTCondor gives up after 20 s."""
+    from jobtide.condor.live import LiveSource
+
+    condor.submit(schedd=AP2)
+    eventually(condor.busy_slots)
+    source = LiveSource(settings(pools=[{"collector": condor.address}], interval=600))
+    with ThreadPoolExecutor(1) as thread:
+        with condor.stopped("SecondLog"):
+            answers = thread.submit(list, source.ask_schedds(RUNNING_JOBS, 0))
+            time.sleep(23)
+        (slow,) = (answer for answer in answers.result() if answer.name == AP2)
+    assert (slow.error, len(slow.ads)) == (None, 1)
 
 
 def test_a_stand_by_collector_answers_and_a_schedd_of_two_pools_is_asked_once(condor, tmp_path):

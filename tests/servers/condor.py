@@ -91,10 +91,14 @@ class CondorPool:
                 self.run("condor_rm", "-name", schedd, "-all")
         eventually(lambda: not (self.queue() or self.queue(schedd=AP2) or self.busy_slots()))
 
+    def pid(self, log):
+        """Of the daemon of this pool that writes `log`: CollectorLog, SchedLog or SecondLog."""
+        return int(re.findall(r"\*\* PID = (\d+)", Path(self.folder, "log", log).read_text())[-1])
+
     @contextlib.contextmanager
     def stopped(self, log):
-        """Hang the daemon of this pool that writes `log`: CollectorLog, SchedLog or SecondLog."""
-        pid = int(re.findall(r"\*\* PID = (\d+)", Path(self.folder, "log", log).read_text())[-1])
+        """Hang the daemon that writes `log`."""
+        pid = self.pid(log)
         os.kill(pid, signal.SIGSTOP)
         try:
             yield

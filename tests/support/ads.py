@@ -77,7 +77,8 @@ class Cluster:
     def _answer(self, kind, name, pool, ads, query):
         if name in self.down:
             return Answer(kind, name, pool, error="refused")
-        ads = map(AdReader(query.shape).read, ads)
+        sent = (without_none(ad | dict.fromkeys(query.unneeded)) for ad in ads)
+        ads = map(AdReader(query.shape).read, sent if query.unneeded else ads)
         return Answer(kind, name, pool, [a for a in ads if a.is_of_its_kind() and query.matches(a)])
 
     def ask_collectors(self, query, cycle):

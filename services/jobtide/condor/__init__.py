@@ -19,6 +19,8 @@ class Query(Generic[A]):
     matches: Callable[[A], bool] = lambda ad: True
     # The names that a site uses for some of the shape's attributes.
     aliases: Mapping[str, str] = field(default_factory=dict)
+    # Attributes of the shape that a schedd need not send: each costs it time for every job.
+    unneeded: tuple[str, ...] = ()
 
 
 @dataclass

@@ -2,15 +2,16 @@
 
 import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from operator import attrgetter
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import msgspec
 import msgspec.inspect
 from msgspec import Meta, Struct, field
 
-from jobtide.condor.expressions import evaluate, expression_in
+from jobtide.condor.expressions import evaluate, expression_in, may_hold_expression
 
 MAX_TEXT_CHARS = 4096
 # Far above any real value, and low enough that MiB in bytes still fit an Avro long.
@@ -52,10 +53,20 @@ class Ad(Struct, kw_only=True, gc=False):
 A = TypeVar("A", bound=Ad)
 
 
+def pack(ads: Iterable[A], shape: type[A]) -> bytes:
+    """For another process, which calls `unpack`. Several times faster than pickle."""
+    return msgspec.msgpack.encode(list(map(attrgetter(*shape.__struct_fields__), ads)))
+
+
+def unpack(packed: bytes, shape: type[A]) -> list[A]:
+    ads: list[A] = _row_decoder(shape).decode(packed)
+    return ads
+
+
 class AdReader(Generic[A]):
     def __init__(self, shape: type[A], aliases: Mapping[str, str] | None = None) -> None:
         """`aliases` gives the name that a site uses for an attribute of the shape."""
-        self._shape = shape
+        self.shape = shape
         self._types = {
             each.encode_name: _plain_type(each.type)
             for each in msgspec.structs.fields(shape)
@@ -83,7 +94,7 @@ class AdReader(Generic[A]):
             attributes = {**attributes, **{k: attributes.get(v) for k, v in self._aliases.items()}}
         if not (may_hold_expressions and any(map(expression_in, map(attributes.get, self._texts)))):
             try:
-                return msgspec.convert(attributes, self._shape)
+                return msgspec.convert(attributes, self.shape)
             except msgspec.ValidationError:
                 pass
         return self._read_each(attributes)
@@ -92,10 +103,10 @@ class AdReader(Generic[A]):
         """A JSON array of ads in one call. None unless `read` has met all their names, and they
         need none of its care."""
         unwanted = self._plain.difference(self.projection)
-        if self._aliases or len(unwanted) > _MAX_CARRIED or "Expr(" in text:
+        if self._aliases or len(unwanted) > _MAX_CARRIED or may_hold_expression(text):
             return None
         try:
-            ads: list[A] = _strict_decoder(self._shape, frozenset(unwanted)).decode(text)
+            ads: list[A] = _strict_decoder(self.shape, frozenset(unwanted)).decode(text)
         except (msgspec.DecodeError, RecursionError):
             return None
         return ads
@@ -118,7 +129,7 @@ class AdReader(Generic[A]):
                 values[name] = _coerce(value, kind)
                 if values[name] is None:
                     values[_UNREADABLE].append(name)
-        return msgspec.convert(values, self._shape)
+        return msgspec.convert(values, self.shape)
 
 
 @lru_cache(maxsize=32)
@@ -127,6 +138,12 @@ def _strict_decoder(shape: type[Ad], unwanted: frozenset[str]) -> msgspec.json.D
     carried = [(f"carried_{number}", Any, attribute(name)) for number, name in enumerate(unwanted)]
     strict = msgspec.defstruct(shape.__name__, carried, bases=(shape,), forbid_unknown_fields=True)
     return msgspec.json.Decoder(list[strict])  # type: ignore[valid-type]
+
+
+@lru_cache(maxsize=32)
+def _row_decoder(shape: type[Ad]) -> msgspec.msgpack.Decoder[Any]:
+    row = msgspec.defstruct(shape.__name__, [], bases=(shape,), array_like=True)
+    return msgspec.msgpack.Decoder(list[row])  # type: ignore[valid-type]
 
 
 def _plain_type(annotation: object) -> type:

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from jobtide.condor import HistoryRequest
-from jobtide.condor.ads import A, Ad, AdReader, Text, attribute
-from jobtide.condor.expressions import as_expression, expression_in
+from jobtide.condor.ads import A, Ad, AdReader, Text, attribute, pack
+from jobtide.condor.expressions import as_expression, expression_in, may_hold_expression
 from jobtide.text import to_text
 
 with warnings.catch_warnings():
@@ -25,6 +25,11 @@ _COLLECTOR_TYPES = {
     "accounting": htcondor2.AdType.Accounting,
     "negotiator": htcondor2.AdType.Negotiator,
 }
+_BATCH_ADS = 128
+# The process ends with its one call, and freeing the ClassAds first would add a tenth to it.
+_NEVER_FREED: list[object] = []
+
+Location = dict[str, str | None]
 
 
 class ScheddAd(Ad):
@@ -34,38 +39,40 @@ class ScheddAd(Ad):
     address: Text = attribute("MyAddress")
     version: Text = attribute("CondorVersion")
 
+    def location(self) -> Location:
+        return {"MyAddress": self.address, "CondorVersion": self.version}
+
 
 def query_collector(
     address: str, shape: type[A], constraint: str, token_directory: str | None
-) -> bytes:
-    _use_tokens(token_directory)
+) -> list[bytes]:
+    _configure(token_directory)
     reader = AdReader(shape)
     collector = htcondor2.Collector(address)
     ad_types = [_COLLECTOR_TYPES[name] for name in shape.my_types if name in _COLLECTOR_TYPES]
     ads = [ad for each in ad_types for ad in collector.query(each, constraint, reader.projection)]
-    ads.reverse()
-    # Popping frees each ClassAd as soon as it is read.
-    return _packed([_read(ads.pop(), reader) for _ in range(len(ads))])
+    return _packed(ads, reader)
 
 
 def query_schedd(
-    schedd: ScheddAd, shape: type[A], constraint: str, token_directory: str | None
-) -> bytes:
+    schedd: Location,
+    shape: type[A],
+    constraint: str,
+    unneeded: tuple[str, ...],
+    token_directory: str | None,
+) -> list[bytes]:
     reader = AdReader(shape)
-    return _packed(
-        _schedd(schedd, token_directory).query(
-            constraint, reader.projection, callback=lambda ad: _read(ad, reader)
-        )
-    )
+    projection = [name for name in reader.projection if name not in unneeded]
+    return _packed(_schedd(schedd, token_directory).query(constraint, projection), reader)
 
 
 def query_history(
-    schedd: ScheddAd,
+    schedd: Location,
     shape: type[A],
     aliases: Mapping[str, str],
     request: HistoryRequest,
     token_directory: str | None,
-) -> bytes:
+) -> list[bytes]:
     reader, daemon = AdReader(shape, aliases), _schedd(schedd, token_directory)
     since = f"isInteger(EnteredCurrentStatus) && EnteredCurrentStatus < {request.stop_at_epoch}"
     if request.stop_at_job:
@@ -77,41 +84,54 @@ def query_history(
     if limit and not any(type(end) is int and end < limit for end in ends):
         ads += daemon.history(f"EnteredCurrentStatus < {limit}", reader.projection, match=1)
         ads += first_job
-    return _packed([_read(ad, reader) for ad in ads])
+    return _packed(ads, reader)
 
 
-def _packed(ads: list[A]) -> bytes:
-    """Several times faster to hand to the service than a pickled list."""
-    return msgspec.msgpack.encode(ads)
+def _packed(ads: list[Any], reader: AdReader[A]) -> list[bytes]:
+    _NEVER_FREED.append(ads)
+    packed = []
+    for start in range(0, len(ads), _BATCH_ADS):
+        batch = ads[start : start + _BATCH_ADS]
+        texts = list(map(_as_json, batch))
+        records = reader.read_array(f"[{','.join(texts)}]") or [
+            _read(ad, text, reader) for ad, text in zip(batch, texts, strict=True)
+        ]
+        packed.append(pack(records, reader.shape))
+    return packed
 
 
-def _schedd(schedd: ScheddAd, token_directory: str | None) -> Any:
-    _use_tokens(token_directory)
-    location = {"MyAddress": schedd.address, "CondorVersion": schedd.version}
-    return htcondor2.Schedd(classad2.ClassAd(location))
+def _schedd(schedd: Location, token_directory: str | None) -> Any:
+    _configure(token_directory)
+    return htcondor2.Schedd(classad2.ClassAd(schedd))
 
 
-def _use_tokens(directory: str | None) -> None:
-    if directory:
+def _configure(token_directory: str | None) -> None:
+    # Our own deadline decides. HTCondor's would end the wait for a busy schedd after 20 s.
+    htcondor2.param["TIMEOUT_MULTIPLIER"] = "1000"
+    if token_directory:
         # Root's tokens come from the second.
         for name in ("SEC_TOKEN_DIRECTORY", "SEC_TOKEN_SYSTEM_DIRECTORY"):
-            htcondor2.param[name] = os.path.abspath(directory)
+            htcondor2.param[name] = os.path.abspath(token_directory)
 
 
-def _read(ad: Any, reader: AdReader[A]) -> A:
+def _as_json(ad: Any) -> str:
     try:
-        text = ad.printJson()
+        text: str = ad.printJson()
     except UnicodeDecodeError as error:
-        text = to_text(error.object)
+        return to_text(error.object)
+    return text
+
+
+def _read(ad: Any, text: str, reader: AdReader[A]) -> A:
     try:
         attributes = msgspec.json.decode(text)
     except msgspec.DecodeError:
         attributes = {name: _evaluated(ad, name) for name in reader.projection if name in ad}
-    if "Expr(" in text:
+    if has_expressions := may_hold_expression(text):
         for name, value in attributes.items():
             if expression_in(value) and reader.spelling(name):
                 attributes[name] = _evaluated(ad, name)
-    return reader.read(attributes, "Expr(" in text)
+    return reader.read(attributes, has_expressions)
 
 
 def _evaluated(ad: Any, name: str) -> object:

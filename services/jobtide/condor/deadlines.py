@@ -3,8 +3,10 @@
 HTCondor's bindings hold the GIL and ignore signals while they wait, so threads are no help.
 """
 
+import gc
 import math
 import multiprocessing
+import os
 import signal
 import threading
 import time
@@ -22,6 +24,7 @@ Result = TypeVar("Result")
 _CONTEXT = multiprocessing.get_context("forkserver")
 # Starting a process polls all the others, which is not safe while another thread ends one.
 _LOCK = threading.Lock()
+_EVERY_CALL_IMPORTS = ("__main__", __name__, "pkgutil", "multiprocessing.popen_forkserver")
 
 
 @dataclass
@@ -31,9 +34,11 @@ class Outcome(Generic[Result]):
     seconds: float
 
 
-def preload(*modules: str) -> None:
-    """Import these once, rather than for each call."""
-    _CONTEXT.set_forkserver_preload(["__main__", *modules])
+def prepare(*modules: str) -> None:
+    """Import these once, rather than for each call. It has no effect after the first call."""
+    _CONTEXT.set_forkserver_preload([*_EVERY_CALL_IMPORTS, *modules])
+    # Each call fills fresh memory, which huge pages make cheaper.
+    os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
 
 
 def call_each(
@@ -50,11 +55,11 @@ def call_each(
                 if (allowed := min(timeout, end - time.monotonic())) <= 0:
                     yield key, Outcome(None, "not asked: the poll ran out of time", 0)
                     continue
-                receiver, sender = _CONTEXT.Pipe(duplex=False)
-                child = _CONTEXT.Process(target=_run, args=(call, sender, allowed), daemon=True)
-                with _LOCK:
-                    child.start()
-                sender.close()
+                try:
+                    receiver, child = _start(call, allowed)
+                except (OSError, EOFError) as error:  # out of processes, descriptors or memory
+                    yield key, Outcome(None, f"not asked: cannot start a process: {error}", 0)
+                    continue
                 running[receiver] = key, child, time.monotonic(), allowed
             if running:
                 first_end = min(began + allowed for _, _, began, allowed in running.values())
@@ -74,6 +79,14 @@ def call_each(
     finally:
         for receiver, (_, process, _, _) in running.items():
             _end(process, receiver)
+
+
+def _start(call: Callable[[], object], allowed: float) -> tuple[Connection, BaseProcess]:
+    receiver, sender = _CONTEXT.Pipe(duplex=False)
+    child = _CONTEXT.Process(target=_run, args=(call, sender, allowed), daemon=True)
+    with sender, _LOCK:
+        child.start()
+    return receiver, child
 
 
 def _timed_out(allowed: float) -> Outcome[Result]:
@@ -107,6 +120,8 @@ def _run(call: Callable[[], Result], sender: Connection, allowed: float) -> None
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Should the service be killed, the kernel ends this process all the same.
     signal.alarm(math.ceil(allowed) + 1)
+    # A collection would copy every page that this short-lived process shares with its parent.
+    gc.disable()
     began = time.monotonic()
     try:
         result, reason = call(), None

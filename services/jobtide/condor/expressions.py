@@ -32,6 +32,11 @@ def as_expression(source: str) -> str:
     return f"/Expr({source})/"
 
 
+def may_hold_expression(json_text: str) -> bool:
+    # One character is found twenty times as fast, and few ads have this one.
+    return "(" in json_text and "Expr(" in json_text
+
+
 def expression_in(value: object) -> str | None:
     if isinstance(value, str) and value.startswith("/Expr(") and value.endswith(")/"):
         return value[6:-2] or " "

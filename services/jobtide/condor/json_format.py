@@ -7,6 +7,7 @@ from typing import Any, TextIO
 
 import msgspec
 
+from jobtide.condor.expressions import may_hold_expression
 from jobtide.condor.long_format import BANNERS
 from jobtide.text import MAX_ENTRY_CHARS
 
@@ -95,7 +96,7 @@ class _Parser:
             except (msgspec.DecodeError, RecursionError):
                 continue
             self._position = end
-            return entries, "Expr(" in run
+            return entries, may_hold_expression(run)
         return None
 
     def _one(self) -> tuple[list[object], bool] | None:

@@ -6,12 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import msgspec
-
 from jobtide.condor import Answer, HistoryRequest, Query, bindings
-from jobtide.condor.ads import A
+from jobtide.condor.ads import A, Ad, unpack
 from jobtide.condor.bindings import ScheddAd
-from jobtide.condor.deadlines import Outcome, call_each, preload
+from jobtide.condor.deadlines import Outcome, call_each, prepare
 from jobtide.config import Pool, Settings
 
 # Leaves time to publish before the next cycle.
@@ -27,9 +25,9 @@ class LiveSource:
         # Daemons that failed last time are asked last, so that they cannot starve the rest.
         self._failed: set[str] = set()
         self._schedds: dict[str, tuple[ScheddAd, Pool]] = {}
-        preload(bindings.__name__, "jobtide.cli.main")
 
     def ask_collectors(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
+        prepare("jobtide.cli.main", *(shape.__module__ for shape in Ad.__subclasses__()))
         untried = {
             pool: sorted(pool.collectors, key=self._failed.__contains__) for pool in self._pools
         }
@@ -73,8 +71,8 @@ class LiveSource:
         calls = []
         for name in names:
             schedd, pool = self._schedds[name]
-            arguments = schedd, query.shape, query.constraint, pool.token_directory
-            calls.append((name, partial(bindings.query_schedd, *arguments)))
+            arguments = schedd.location(), query.shape, query.constraint, query.unneeded
+            calls.append((name, partial(bindings.query_schedd, *arguments, pool.token_directory)))
         budget = max(self._budget - (time.monotonic() - began), self._timeout)
         for name, outcome in call_each(calls, self._parallel, self._timeout, budget):
             self._remember(name, outcome)
@@ -84,18 +82,20 @@ class LiveSource:
         self, schedd: str, query: Query[A], request: HistoryRequest, timeout: float
     ) -> Answer[A]:
         ad, pool = self._schedds[schedd]
-        arguments = ad, query.shape, query.aliases, request, pool.token_directory
+        arguments = ad.location(), query.shape, query.aliases, request, pool.token_directory
         call = partial(bindings.query_history, *arguments)
         ((_, outcome),) = call_each([(schedd, call)], 1, timeout, 2 * timeout)
         return _answer("schedd", schedd, pool, outcome, query.shape)
 
-    def _remember(self, daemon: str, outcome: Outcome[bytes]) -> None:
+    def _remember(self, daemon: str, outcome: Outcome[list[bytes]]) -> None:
         if outcome.error and outcome.seconds:
             self._failed.add(daemon)
         else:
             self._failed.discard(daemon)
 
 
-def _answer(kind: str, name: str, pool: Pool, outcome: Outcome[bytes], shape: type[A]) -> Answer[A]:
-    ads = msgspec.msgpack.decode(outcome.result, type=list[shape]) if outcome.result else []  # type: ignore[valid-type]
+def _answer(
+    kind: str, name: str, pool: Pool, outcome: Outcome[list[bytes]], shape: type[A]
+) -> Answer[A]:
+    ads = [ad for batch in outcome.result or () for ad in unpack(batch, shape)]
     return Answer(kind, name, pool, ads, outcome.error, outcome.seconds, int(time.time()))

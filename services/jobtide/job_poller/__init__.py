@@ -5,17 +5,21 @@ next time.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from jobtide.bus.events import Event, Figures, Job, Source
 from jobtide.condor import AdSource, Answer, Query
 from jobtide.job_poller.ads import RUNNING, JobAd
 from jobtide.job_poller.queue import Totals, queue_totals
 
+ALL_JOBS = Query(JobAd, unneeded=("MyType",))
 RUNNING_JOBS = Query(
     JobAd,
     " || ".join(f"JobStatus == {status}" for status in RUNNING),
     lambda ad: ad.status in RUNNING or ad.status is None,
+    unneeded=("MyType", "EnteredCurrentStatus", "HoldReasonCode"),
 )
+_WITH_RAW_RSS = replace(RUNNING_JOBS, unneeded=(*RUNNING_JOBS.unneeded, "ResidentSetSize"))
 
 
 class JobPoller:
@@ -24,6 +28,7 @@ class JobPoller:
         self._queue_every = queue_every
         self._polls = 0
         self._next_queue_poll = 0
+        self._lacks_raw_rss = True
         # Each schedd's totals, and the poll that they are from.
         self._queues: dict[str, tuple[Totals, int]] = {}
 
@@ -32,7 +37,10 @@ class JobPoller:
         with_queue = self._queue_every > 0 and self._polls >= self._next_queue_poll
         if with_queue:
             self._next_queue_poll = self._polls + self._queue_every
-        for answer in self._source.ask_schedds(Query(JobAd) if with_queue else RUNNING_JOBS, cycle):
+        query = ALL_JOBS if with_queue else RUNNING_JOBS if self._lacks_raw_rss else _WITH_RAW_RSS
+        self._lacks_raw_rss = False
+        for answer in self._source.ask_schedds(query, cycle):
+            self._lacks_raw_rss |= bool(answer.error) or any(map(_lacks_raw_rss, answer.ads))
             totals = self._totals(answer, cycle, with_queue) if answer.kind == "schedd" else {}
             where = {"pool": answer.pool.label, "schedd": answer.name}
             figures = [
@@ -62,6 +70,11 @@ class JobPoller:
         return {} if answer.error or self._polls - poll >= 2 * self._queue_every else totals
 
 
+def _lacks_raw_rss(ad: JobAd) -> bool:
+    """Only a schedd that rounds memory figures, as by default it does, keeps raw ones too."""
+    return ad.raw_rss_kib is None and bool(ad.rss_kib or ad.sampled_age_seconds)
+
+
 def jobs_in(answer: Answer[JobAd], cycle: int, poll_id: str) -> list[Job]:
     """Each job once, by its last ad. Empties the answer, so that it is not held twice."""
     jobs: dict[str, Job] = {}
@@ -70,8 +83,8 @@ def jobs_in(answer: Answer[JobAd], cycle: int, poll_id: str) -> list[Job]:
         ad = answer.ads.pop()
         if not ad.job_id or ad.status is None or ad.job_id in jobs:
             continue
-        rss_kib = ad.rss_kib if ad.raw_rss_kib is None else ad.raw_rss_kib
-        jobs[ad.job_id] = Job(
+        # Python makes a call with over 15 keywords by way of a dict, which would double the time.
+        job = jobs[ad.job_id] = Job(
             cycle=cycle,
             poll_id=poll_id,
             site=site,
@@ -87,15 +100,16 @@ def jobs_in(answer: Answer[JobAd], cycle: int, poll_id: str) -> list[Job]:
             acct_group=ad.acct_group,
             accounting_group=ad.accounting_group,
             queue=ad.queue,
-            user_cpu_seconds=ad.user_cpu_seconds,
-            system_cpu_seconds=ad.system_cpu_seconds,
-            sampled_age_seconds=ad.sampled_age_seconds,
-            first_start_epoch=ad.first_start_epoch,
-            run_start_epoch=ad.run_start_epoch,
-            server_epoch=ad.server_epoch,
-            matched_cpus=ad.matched_cpus,
-            rss_bytes=rss_kib and rss_kib << 10,
-            used_gpus=ad.used_gpus,
-            unreadable=ad.unreadable,
         )
+        job.user_cpu_seconds = ad.user_cpu_seconds
+        job.system_cpu_seconds = ad.system_cpu_seconds
+        job.sampled_age_seconds = ad.sampled_age_seconds
+        job.first_start_epoch = ad.first_start_epoch
+        job.run_start_epoch = ad.run_start_epoch
+        job.server_epoch = ad.server_epoch
+        job.matched_cpus = ad.matched_cpus
+        rss_kib = ad.rss_kib if ad.raw_rss_kib is None else ad.raw_rss_kib
+        job.rss_bytes = rss_kib and rss_kib << 10
+        job.used_gpus = ad.used_gpus
+        job.unreadable = ad.unreadable
     return list(reversed(jobs.values()))

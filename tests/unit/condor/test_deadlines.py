@@ -1,4 +1,5 @@
 import os
+import resource
 import time
 from functools import partial
 
@@ -26,3 +27,17 @@ def test_calls_beyond_the_budget_are_not_made():
     outcomes = dict(call_each(enumerate([HANG] * 3), parallel=1, timeout=600, budget=0.5))
     assert "no answer within" in outcomes[0].error
     assert outcomes[1].error == outcomes[2].error == "not asked: the poll ran out of time"
+
+
+def test_a_process_that_cannot_be_started_fails_only_its_call():
+    def ask():
+        return dict(call_each([("one", partial(int, "7"))], 1, timeout=20, budget=60))["one"]
+
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, before[1]))
+    try:
+        refused = ask()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
+    assert "cannot start a process: [Errno 24] Too many open files" in refused.error
+    assert ask().result == 7
