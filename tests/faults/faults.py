@@ -63,9 +63,7 @@ class Faults:
         process = self._rig.start(name)
         eventually(lambda: "jobtide_partitions_assigned{" in process.get("/metrics")[1])
         time.sleep(random.uniform(3, 15))
-        self._rig.remove(name).child.send_signal(random.choice([signal.SIGTERM, signal.SIGKILL]))
-        # With the broker away, its last delivery may take the producer's whole 60 s.
-        process.child.wait(90)
+        self._rig.remove(name).stop(random.choice([signal.SIGTERM, signal.SIGKILL]))
 
     def restart_broker(self, random):
         with self._busy["broker"]:

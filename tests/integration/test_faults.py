@@ -1,5 +1,8 @@
 """A short seeded run of tests/faults, and proof that its check can fail."""
 
+import signal
+from contextlib import closing
+
 import pytest
 
 from jobtide.bus.events import DeadLetter, Finding
@@ -9,6 +12,8 @@ from tests.faults.nodes import Stay
 from tests.faults.rig import servers
 from tests.faults.run import run
 from tests.faults.vitals import Reading, false_health
+from tests.servers.deployment import Deployment
+from tests.support import eventually
 from tests.support.nodes import end
 
 
@@ -33,6 +38,26 @@ def test_one_fault_of_each_kind_leaves_no_wrong_point_and_loses_nothing(own_serv
     assert figures["cycles written whole"] >= 2
     assert figures["cycles written, marked incomplete"]
     assert figures["health readings, unhealthy"]
+
+
+def test_services_end_when_told_to_although_the_broker_hangs(own_servers, tmp_path):
+    with closing(Deployment(tmp_path, own_servers.kafka.address)) as deployment:
+        deployment.set(demo="true", interval=1)
+        deployment.run("topics")
+        names = ("slot-poller", "job-poller", "node-watcher", "step-aggregator", "processor")
+        processes = [deployment.start(name) for name in names]
+        eventually(lambda: all(process.is_healthy() for process in processes))
+        own_servers.kafka.process.child.send_signal(signal.SIGSTOP)
+        try:
+            eventually(lambda: not any(process.is_healthy() for process in processes))
+            for process in processes:
+                process.child.terminate()
+            statuses = [process.child.wait(40) for process in processes]
+        finally:
+            own_servers.kafka.process.child.send_signal(signal.SIGCONT)
+        assert 1 in statuses
+        for process, status in zip(processes, statuses, strict=True):
+            assert status == ("is left to the next start" in process.output())
 
 
 def test_each_check_of_delivery_can_fail(tmp_path):

@@ -13,7 +13,8 @@ from jobtide.bus.events import Event
 from jobtide.bus.permissions import SERVICES, permissions_of
 from jobtide.bus.reader import Reader
 from jobtide.bus.topics import ensure_topics
-from jobtide.cli.options import options, settings_from, stop_on_signals
+from jobtide.cli.options import options, settings_from
+from jobtide.cli.stopping import stop_on_signals
 from jobtide.errors import InputError
 
 

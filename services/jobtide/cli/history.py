@@ -14,9 +14,10 @@ from typing import Any
 import click
 
 from jobtide.bus.events import FinishedJob
-from jobtide.cli.options import FILE, SERVICE, options, serve_health, settings_from, stop_on_signals
+from jobtide.cli.options import FILE, SERVICE, options, serve_health, settings_from
 from jobtide.cli.services import exit_status, sink_for
 from jobtide.cli.sources import pool_of_files, pool_source
+from jobtide.cli.stopping import stop_on_signals
 from jobtide.condor import Answer, HistorySource
 from jobtide.condor.files import AdFile
 from jobtide.config import Pool, Settings

@@ -16,8 +16,9 @@ import click
 
 from jobtide.bus.events import Event
 from jobtide.bus.sink import Printer, deliver
-from jobtide.cli.options import FILE, options, serve_health, settings_from, stop_on_signals
+from jobtide.cli.options import FILE, options, serve_health, settings_from
 from jobtide.cli.services import exit_status, sink_for
+from jobtide.cli.stopping import stop_on_signals
 from jobtide.config import Settings
 from jobtide.errors import InputError, JobtideError, OutageError
 from jobtide.health import Health

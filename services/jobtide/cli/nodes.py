@@ -11,8 +11,9 @@ import click
 
 from jobtide.bus.events import Event, StepStats
 from jobtide.bus.sink import Sink, deliver
-from jobtide.cli.options import FILE, SERVICE, options, serve_health, settings_from, stop_on_signals
+from jobtide.cli.options import FILE, SERVICE, options, serve_health, settings_from
 from jobtide.cli.services import run_consumer, sink_for
+from jobtide.cli.stopping import stop_on_signals
 from jobtide.config import AGGREGATOR, Settings
 from jobtide.errors import JobtideError, OutageError
 from jobtide.health import Health

@@ -2,8 +2,6 @@
 
 import logging
 import os
-import signal
-import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -73,20 +71,6 @@ def settings_from(flags: dict[str, Any]) -> Settings:
     settings = load_settings(flags, os.environ)
     start_logging(settings.log.level, settings.log.format)
     return settings
-
-
-def stop_on_signals() -> threading.Event:
-    """Set by the first SIGTERM or SIGINT. A second one ends the process at once."""
-    stop = threading.Event()
-
-    def on_signal(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        # The interrupted code may hold the event's lock.
-        threading.Thread(target=stop.set).start()
-
-    signal.signal(signal.SIGTERM, on_signal)
-    signal.signal(signal.SIGINT, on_signal)
-    return stop
 
 
 def serve_health(settings: Settings, services: Sequence[Health]) -> None:

@@ -14,14 +14,8 @@ import click
 from jobtide.bus.events import Finding, FinishedJob, JobEfficiency, Metric, StepStats
 from jobtide.bus.reader import Reader
 from jobtide.bus.search import find_events, read_events, slurm_key
-from jobtide.cli.options import (
-    SERVICE,
-    listen_on,
-    options,
-    serve_health,
-    settings_from,
-    stop_on_signals,
-)
+from jobtide.cli.options import SERVICE, listen_on, options, serve_health, settings_from
+from jobtide.cli.stopping import stop_on_signals
 from jobtide.config import Settings
 from jobtide.errors import InputError, JobtideError, OutageError
 from jobtide.health import Health

@@ -24,16 +24,10 @@ from jobtide.bus.stage import Service
 from jobtide.bus.topics import ensure_topics
 from jobtide.cli.history import poll_history
 from jobtide.cli.nodes import simulate_nodes
-from jobtide.cli.options import (
-    SERVICE,
-    SOURCE,
-    options,
-    serve_health,
-    settings_from,
-    stop_on_signals,
-)
+from jobtide.cli.options import SERVICE, SOURCE, options, serve_health, settings_from
 from jobtide.cli.questions import Show, live_table
 from jobtide.cli.sources import ad_source, poll_of, pool_source
+from jobtide.cli.stopping import stop_on_signals
 from jobtide.cli.supervisor import Supervisor
 from jobtide.condor import AdSource
 from jobtide.config import AGGREGATOR, POLLERS, Settings

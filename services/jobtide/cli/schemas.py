@@ -7,7 +7,8 @@ import click
 
 from jobtide.bus import catalogue
 from jobtide.bus.registry import SiteRegistry, answer_from, built_in_answers, subject_of
-from jobtide.cli.options import listen_on, options, settings_from, stop_on_signals
+from jobtide.cli.options import listen_on, options, settings_from
+from jobtide.cli.stopping import stop_on_signals
 from jobtide.errors import InputError
 from jobtide.logs import start_logging
 from jobtide.views.reference import reference as events_page

@@ -10,15 +10,9 @@ import click
 
 from jobtide.bus.sink import Printer, Sink
 from jobtide.bus.stage import Service
-from jobtide.cli.options import (
-    SERVICE,
-    SOURCE,
-    options,
-    serve_health,
-    settings_from,
-    stop_on_signals,
-)
+from jobtide.cli.options import SERVICE, SOURCE, options, serve_health, settings_from
 from jobtide.cli.sources import ad_source, poll_of
+from jobtide.cli.stopping import stop_on_signals
 from jobtide.config import Settings
 from jobtide.health import Health
 from jobtide.schedule import cycles
