@@ -3,7 +3,7 @@
 import csv
 from collections import Counter, defaultdict
 
-from jobtide.bus.events import CgroupEnd
+from jobtide.bus.events import CgroupEnd, JobStatus
 from tests.faults.nodes import CPU_SECONDS_PER_CORE
 
 # The findings that say why a cycle has no points.
@@ -56,6 +56,33 @@ def wrong_report(file, condor_ids, stays):
             figures = row["cores"], row["cpu_seconds"]
             if figures != (str(held), str(held * CPU_SECONDS_PER_CORE)):
                 yield f"the report gives job {row['job_id']} of {held} cores {figures}"
+
+
+def wrong_scrapes(scrapes, published):
+    for cycle, values in sorted(scrapes):
+        if list(values) != sorted(published.get(cycle, {}).values()):
+            yield f"{cycle}: the exporter served {len(values)} values that are not the cycle's"
+
+
+def wrong_lives(removed_ids, events):
+    """Of jobs that were submitted on hold and then removed. Events of one id are one event."""
+    lives = defaultdict(dict)
+    for event in events:
+        if isinstance(event, JobStatus):
+            lives[event.job_id][event.id] = event.sequence, event.state
+    for job_id in removed_ids:
+        life = sorted(lives[job_id.rpartition("#")[0]].values())
+        if life != [(1, "submitted"), (2, "cancelled")]:
+            yield f"job {job_id} has the states {life}"
+
+
+def wrong_progress(tasks, removed_ids):
+    """`tasks` are the lines of `jobtide progress --json`."""
+    counted = Counter({task["task_id"]: task["done"] for task in tasks})
+    expected = Counter(job_id.rpartition(".")[0] for job_id in removed_ids)
+    for task_id in sorted(counted | expected):
+        if counted[task_id] != expected[task_id]:
+            yield f"progress has {counted[task_id]} of {task_id} done, not {expected[task_id]}"
 
 
 def wrong_dead_letters(corrupt, letters):

@@ -20,6 +20,8 @@ _SERVICES = (
     AGGREGATOR,
     "graphite-forwarder",
     "node-watcher",
+    "lifecycle-reporter",
+    "prometheus-exporter",
 )
 _HUNG_SCHEDD_UP = "jobtide.source.schedd.ap2@example_org.up"
 # Longer than any service may be healthy without delivering.

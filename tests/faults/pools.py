@@ -10,7 +10,14 @@ from tests.support import eventually
 from tests.support.ads import Cluster
 
 # Without the starters' updates, the ads of a running job stay as they are.
-CONDOR_CONFIG = "STARTER_INITIAL_UPDATE_INTERVAL = 86400\nSTARTER_UPDATE_INTERVAL = 86400\n"
+CONDOR_CONFIG = """
+STARTER_INITIAL_UPDATE_INTERVAL = 86400
+STARTER_UPDATE_INTERVAL = 86400
+EVENT_LOG = $(LOG)/EventLog
+SECOND.EVENT_LOG = $(LOG)/SecondEventLog
+EVENT_LOG_MAX_SIZE = 10000
+EVENT_LOG_MAX_ROTATIONS = 1000
+"""
 _RUNNING = ((AP1, 1), (AP1, 2), (AP2, 4))
 _BATCH = 50
 
@@ -61,4 +68,6 @@ class RealPool:
             yield
 
 
-_UNSETTLED = 'State == "Claimed" && Activity != "Busy"'
+# For some seconds, a slot's CPUsUsage shows its job's start.
+_UNSETTLED = """State == "Claimed" && (
+    Activity != "Busy" || CPUsUsage =!= 0.0 || MyCurrentTime - EnteredCurrentActivity < 12)"""

@@ -10,11 +10,11 @@ from jobtide.config import AGGREGATOR, POLLERS
 from tests.faults.nodes import SAMPLE_SECONDS, Node
 from tests.faults.pools import CONDOR_CONFIG, RealPool
 from tests.servers import scratch
-from tests.servers.condor import CondorPool
+from tests.servers.condor import AP1, CondorPool
 from tests.servers.deployment import Deployment
 from tests.servers.graphite import Graphite
 from tests.servers.kafka import KafkaFromJars
-from tests.support import ROOT
+from tests.support import ROOT, free_port
 
 INTERVAL = 3
 # Closing zeros no longer wait for a schedd that does not answer: a file, its text, and the fault.
@@ -61,6 +61,7 @@ class Rig:
         self.nodes = [Node(folder, "node01", 0), Node(folder, "node02", 1)]
         # By name, which is the command and what tells its processes apart.
         self.services = {}
+        self.exporter_address = f"127.0.0.1:{free_port()}"
         self._code = copy_code(folder, plant)
         self._starting = threading.Lock()
         self.deployment.variables["PYTHONPATH"] = str(self._code)
@@ -91,6 +92,9 @@ class Rig:
             self.start(f"{poller} demo", "--demo")
             self.start(f"{poller} real", *real, JOBTIDE_CONDOR_LABEL="real")
         self.start("history-poller", *real)
+        event_log = self.pool.condor.folder / "log/EventLog"
+        self.start("lifecycle-reporter", "--log", event_log, "--schedd", AP1)
+        self.start("prometheus-exporter", "--listen", self.exporter_address)
 
     def start(self, name, *arguments, **variables):
         variables["JOBTIDE_KAFKA_CLIENT_ID"] = name

@@ -16,7 +16,8 @@ from tests.faults.rig import Rig
 from tests.faults.slurm_points import BASE, is_marked, wrong_slurm_points
 from tests.faults.tap import Tap
 from tests.faults.vitals import Vitals, false_health
-from tests.support import eventually
+from tests.servers.condor import AP1
+from tests.support import eventually, json_lines
 
 _MEAN_PAUSE_SECONDS = 2.4
 _PATIENCE_SECONDS = 90
@@ -79,11 +80,13 @@ def run(folder, servers, number, seed, plant=False, say=print):
         figures = {
             "faults": number,
             **outcome.figures,
+            "cycles scraped": len(vitals.scrapes),
             "health readings": len(readings),
             "health readings, unhealthy": sum(not each.is_healthy for each in readings),
         }
         problems = outcome.problems | {
             "health": list(false_health(vitals.readings)),
+            "exporter": list(delivery.wrong_scrapes(vitals.scrapes, tap.cycles())),
             "recovery": [*stuck, *rig.crashes()],
         }
         return Outcome(figures, {check: found for check, found in problems.items() if found})
@@ -102,6 +105,7 @@ def _inject(faults, number, random, say):
 
 def _judge(rig, tap, sources, stays, is_judged):
     condor_ids, stored = rig.pool.finished(), {}
+    logged_ids = [job_id for job_id in condor_ids if job_id.startswith(AP1)]
     accepted = {event.cycle for event in tap.events("observations") if is_judged(event.cycle)}
 
     def undelivered():
@@ -111,6 +115,7 @@ def _judge(rig, tap, sources, stays, is_judged):
         yield from delivery.lost_points(published, stored)
         yield from delivery.lost_cycles(accepted, stored, tap.events("findings"))
         yield from delivery.wrong_ends(stays, tap.events("cgroups"))
+        yield from delivery.wrong_lives(logged_ids, tap.events("lifecycle"))
         yield from delivery.wrong_dead_letters(tap.corrupt, tap.events("dead-letters"))
         finished = {job.job_id for job in tap.events("history")}
         for job_id in sorted({*condor_ids, *(stay.job_id for stay in stays)} - finished):
@@ -124,6 +129,8 @@ def _judge(rig, tap, sources, stays, is_judged):
     # A job of a node whose clock was ahead ended in the future.
     rig.deployment.run("report", "--out", out, "--now", int(time.time()) + 86400)
     problems["report"] = list(delivery.wrong_report(out / "jobs.csv", condor_ids, stays))
+    tasks = json_lines(rig.deployment.run("progress", "--json").stdout)
+    problems["progress"] = list(delivery.wrong_progress(tasks, logged_ids))
     excused = [path for v in stored.values() if is_marked(v) for path in v if path.startswith(BASE)]
     figures = {
         "cycles accepted": len(accepted),
@@ -134,6 +141,7 @@ def _judge(rig, tap, sources, stays, is_judged):
         "points with no known answer": sum(is_unknowable(p) for v in stored.values() for p in v),
         "points excused by Slurm's coverage": len(excused),
         "finished jobs": len({*condor_ids, *(stay.job_id for stay in stays)}),
+        "jobs followed in an event log": len(logged_ids),
         "end events": 2 * len(stays),
         "corrupt messages": len(tap.corrupt),
     }

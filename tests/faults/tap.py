@@ -9,7 +9,7 @@ from jobtide.bus import codec
 from jobtide.bus.catalogue import TOPICS
 from jobtide.bus.events import CgroupSample, Event, Metric
 
-CONSUMED = ("observations", "cgroups", "internal.sums", "metrics")
+CONSUMED = ("observations", "cgroups", "internal.sums", "metrics", "lifecycle")
 _READ = (*CONSUMED, "history", "findings", "dead-letters")
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tests.faults.nodes import SAMPLE_SECONDS
 from tests.faults.rig import INTERVAL
+from tests.support import http_get
 
 _ASSIGNMENT = Path(__file__).with_name("assignment.py")
 _FIGURE = re.compile(r"^jobtide_(\w+)\{.*\} (\S+)$", re.MULTILINE)
@@ -31,6 +32,8 @@ class Vitals:
     def __init__(self, rig):
         # By the service's name and its process id.
         self.readings = defaultdict(list)
+        # What the exporter served: the cycle, and its values in order.
+        self.scrapes = set()
         self._rig = rig
         self._idle = set()
 
@@ -42,20 +45,28 @@ class Vitals:
             pid, asked = process.child.pid, time.monotonic()
             try:
                 status, text = process.get("/healthz")[0], process.get("/metrics")[1]
+                served = self._scrape() if name == "prometheus-exporter" else None
             except (HTTPException, OSError):  # it was killed while it answered
                 continue
             figures = {key: float(value) for key, value in _FIGURE.findall(text)}
             if status and figures and pid == process.child.pid:
-                is_forwarder = name.startswith("graphite-forwarder")
-                delivered = figures[
-                    "lines_sent_total" if is_forwarder else "events_published_total"
-                ]
+                counter = "lines_sent" if name == "graphite-forwarder" else "events_published"
+                delivered = figures[f"{counter}_total"] if served is None else served
                 has_work = figures.get("partitions_assigned") != 0 and name not in self._idle
                 reading = Reading(asked, time.monotonic(), status == 200, has_work, delivered)
                 self.readings[name, pid].append(reading)
 
+    def _scrape(self):
+        """Returns the cycle that was served, or 0."""
+        page = http_get(f"http://{self._rig.exporter_address}/metrics")[1]
+        lines = [line for line in page.splitlines() if not line.startswith("#")]
+        cycle, *values = [float(line.rpartition(" ")[2]) for line in lines] or [0]
+        if values:
+            self.scrapes.add((int(cycle), tuple(sorted(values))))
+        return cycle
+
     def _find_idle_processors(self):
-        """Those with only partitions of the lifecycle topic, which is empty here."""
+        """Those with only partitions of the lifecycle topic, which they check in silence."""
         prefix = self._rig.deployment.prefix
         command = [sys.executable, _ASSIGNMENT, self._rig.kafka.address, f"{prefix}.processor"]
         answer = subprocess.run(command, capture_output=True).stdout

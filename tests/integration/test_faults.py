@@ -5,7 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from jobtide.bus.events import DeadLetter, Finding
+from jobtide.bus.events import DeadLetter, Finding, JobStatus
+from jobtide.lifecycle import Identity, make
 from tests.faults import delivery
 from tests.faults.faults import KINDS
 from tests.faults.nodes import Stay
@@ -37,6 +38,8 @@ def test_one_fault_of_each_kind_leaves_no_wrong_point_and_loses_nothing(own_serv
     assert not problems, "\n".join(each for found in problems.values() for each in found[:10])
     assert figures["cycles written whole"] >= 2
     assert figures["cycles written, marked incomplete"]
+    assert figures["cycles scraped"]
+    assert figures["jobs followed in an event log"]
     assert figures["health readings, unhealthy"]
 
 
@@ -76,6 +79,15 @@ def test_each_check_of_delivery_can_fail(tmp_path):
     assert count(delivery.lost_points({3: {"a": 1, "b": 1}}, {3: {"a": 1}})) == 1
     letter = DeadLetter(topic="t", partition=0, offset=1, reason="", headers={})
     assert count(delivery.wrong_dead_letters([("t", 0, 2)], [letter])) == 2
+    assert count(delivery.wrong_scrapes({(3, (1, 2)), (6, (1,))}, {3: {"a": 2, "b": 1}})) == 1
+    who = Identity("htcondor", "ap#1", "1.0", "ap#1.0")
+    life = [
+        make(JobStatus, who, "submit", sequence, state=state, sequence=sequence)
+        for sequence, state in enumerate(("submitted", "cancelled", "cancelled"), 1)
+    ]
+    lives = (life[:2] * 2, life[:1], life)
+    assert [count(delivery.wrong_lives(["ap#1.0#9"], each)) for each in lives] == [0, 1, 1]
+    assert count(delivery.wrong_progress([{"task_id": "ap#1", "done": 2}], ["ap#1.0#9"])) == 1
     (tmp_path / "jobs.csv").write_text("job_id,cores,cpu_seconds\ntwice,,\ntwice,,\n7,4,2.0\n")
     assert count(delivery.wrong_report(tmp_path / "jobs.csv", ["twice", "lost"], stays)) == 3
 

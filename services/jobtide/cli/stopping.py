@@ -29,9 +29,7 @@ def stop_on_signals(grace_seconds: float = _GRACE_SECONDS) -> threading.Event:
         try:
             os._exit(128 + receiver.recv(1)[0])
         except TimeoutError:
-            log.error(
-                "still busy after %g s: what remains is left to the next start", grace_seconds
-            )
+            log.error("still busy after %g s: the rest is left to the next start", grace_seconds)
             os._exit(1)
 
     threading.Thread(target=wait, daemon=True).start()
