@@ -2,23 +2,18 @@
 
 import logging
 import time
-import uuid
 from collections.abc import Callable, Iterable, Sequence
 
 from confluent_kafka import murmur2
 from msgspec.structs import replace
 
-from jobtide.bus.events import Event, PollEnd, Source
+from jobtide.bus.events import Event, PollEnd, Source, new_id
 from jobtide.bus.sink import Sink
 from jobtide.errors import OutageError
 from jobtide.health import Health
 
 # Takes the cycle and the poll's id; gives each source's status and events as it answers.
 Poll = Callable[[int, str], Iterable[tuple[Source, Sequence[Event]]]]
-
-
-def new_id() -> str:
-    return uuid.uuid4().hex[:12]
 
 
 def publish_poll(sink: Sink, poller: str, poll: Poll, cycle: int) -> list[Source]:

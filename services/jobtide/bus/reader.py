@@ -59,7 +59,6 @@ class Reader:
             self._consumer.close()
             raise
         self._positions = {p: self._ends[p] if at < 0 else at for p, at in starts.items()}
-        self.backlog = sum(self._ends[p] - at for p, at in self._positions.items())
         # Messages that expired, or were compacted away, before they were read.
         self.lost = 0
         self._consumer.assign([TopicPartition(self._name, *at) for at in self._positions.items()])

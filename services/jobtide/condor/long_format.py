@@ -54,6 +54,13 @@ def parse_long(lines: Iterable[str], spelling: Callable[[str], str | None]) -> I
         yield ad
 
 
+def parse_one(lines: Iterable[str]) -> dict[str, object]:
+    """The first ad among other text, by its names in lower case. Never raises."""
+    attributes = [f"{line}\n" for line in lines if "=" in line]
+    entries = parse_long([*attributes, "\n"], str.lower)
+    return next((entry for entry in entries if isinstance(entry, dict)), {})
+
+
 def _is_cut_off(names: list[str], last_line: str, in_every_ad: set[str]) -> bool:
     """Whether a last ad with no blank line after it is incomplete. Editors trim that line."""
     value = last_line.partition("=")[2].strip()

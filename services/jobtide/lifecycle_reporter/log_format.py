@@ -9,7 +9,7 @@ import re
 from datetime import datetime
 from typing import NamedTuple
 
-from jobtide.condor.long_format import parse_long
+from jobtide.condor.long_format import parse_one
 
 SUBMIT, EXECUTE, EVICTED, TERMINATED, SHADOW_FAILED, ABORTED = 0, 1, 4, 5, 7, 9
 SUSPENDED, RESUMED, HELD, RELEASED, POST_SCRIPT, RECONNECT_FAILED, AD = 10, 11, 12, 13, 16, 24, 28
@@ -38,10 +38,7 @@ class Entry(NamedTuple):
 
     def attributes(self) -> dict[str, object]:
         """Those of a job ad information event, by their names in lower case."""
-        lines = [
-            line + "\n" for line in (*self.body.split("\n")[1:], "") if "=" in line or not line
-        ]
-        return next((ad for ad in parse_long(lines, str.lower) if isinstance(ad, dict)), {})
+        return parse_one(self.body.split("\n")[1:])
 
 
 def parse_entry(text: str, written_by: float) -> Entry | None:

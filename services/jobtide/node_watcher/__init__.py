@@ -12,12 +12,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
+from jobtide.bus.events import NodeEvent
 from jobtide.config import Nodes
 from jobtide.errors import InputError
 from jobtide.health import Health
 from jobtide.node_watcher.layout import Tree, discover
 from jobtide.node_watcher.notifications import Change, Notifications
-from jobtide.node_watcher.tracker import Difference, NodeEvent, Tracker
+from jobtide.node_watcher.tracker import Difference, Tracker
 
 log = logging.getLogger(__name__)
 

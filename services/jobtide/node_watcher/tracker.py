@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from jobtide.bus.events import CgroupEnd, CgroupSample, CgroupStart
+from jobtide.bus.events import CgroupSample, NodeEvent
 from jobtide.config import Nodes
 from jobtide.node_watcher import files
 from jobtide.node_watcher.cgroups import Cgroup, Job, Record, uptime
@@ -17,7 +17,6 @@ from jobtide.node_watcher.processes import Processes
 
 log = logging.getLogger(__name__)
 
-NodeEvent = CgroupStart | CgroupSample | CgroupEnd
 # A tree, one of its folders, a job or step in it, and its new inode: 0 if it is gone.
 Difference = tuple[Tree, str, Where, int]
 

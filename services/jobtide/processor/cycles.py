@@ -1,6 +1,5 @@
 """The join stage: gathers one partition's observations, and decides when a cycle is complete."""
 
-import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ from jobtide.bus.events import (
     PollEnd,
     Slot,
     Source,
+    new_id,
 )
 from jobtide.bus.stage import Checkpoint, Place, Stage
 from jobtide.config import AGGREGATOR, Settings
@@ -176,7 +176,7 @@ class JoinStage(Stage):
         yield from self._idle.findings(number, joined.efficiencies)
         groups = [GroupSums(**group._asdict(), totals=sums) for group, sums in joined.sums.items()]
         chunks = list(_chunks([*observed.sources, *groups]))
-        attempt = uuid.uuid4().hex[:12]
+        attempt = new_id()
         for index, chunk in enumerate(chunks):
             yield PartialSums(
                 cycle=number,

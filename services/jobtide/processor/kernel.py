@@ -2,27 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
 
 from msgspec.structs import replace
 
-from jobtide.bus.events import Finding, Job, JobEfficiency, JobUsage, Slot
+from jobtide.bus.events import Finding, Job, JobEfficiency, JobUsage, Slot, all_known
 from jobtide.config import AGGREGATOR
 from jobtide.processor.rules import Rules, Usage, run_start
 from jobtide.processor.sums import Group, Sums, add_hosts, add_jobs, base_path
-
-Number = TypeVar("Number", int, float)
 
 # A cgroup is made a moment before its first process, which makes a shorter window mostly noise.
 _MIN_WINDOW_SECONDS = 1
 # Between the node's clock and the schedd's.
 _CLOCK_SLACK_SECONDS = 30
-
-
-def all_known(values: Sequence[Number | None]) -> Number | None:
-    """The sum, unless a part is missing."""
-    known = [value for value in values if value is not None]
-    return sum(known) if known and len(known) == len(values) else None
 
 
 def kernel_usage(job: JobUsage) -> Usage | None:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable
 
 from jobtide.bus.catalogue import ALIGNED_TOPICS
-from jobtide.bus.events import Event, StepStats
+from jobtide.bus.events import Event, NodeEvent, StepStats
 from jobtide.bus.reader import Reader
 from jobtide.bus.stage import Service, Stage
 from jobtide.bus.topics import ensure_topics
@@ -17,7 +17,6 @@ from jobtide.errors import InputError
 from jobtide.health import Health
 from jobtide.step_aggregator.runs import Run
 from jobtide.step_aggregator.stage import AggregatorStage
-from jobtide.step_aggregator.steps import NodeEvent
 
 
 def service(settings: Settings, health: Health) -> Service:

@@ -7,8 +7,17 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
-from jobtide.bus.events import CgroupEnd, CgroupStart, Finding, FinishedJob, JobUsage, StepStats
-from jobtide.step_aggregator.steps import NodeEvent, StepOnNode, step_figures, total
+from jobtide.bus.events import (
+    CgroupEnd,
+    CgroupStart,
+    Finding,
+    FinishedJob,
+    JobUsage,
+    NodeEvent,
+    StepStats,
+    all_known,
+)
+from jobtide.step_aggregator.steps import StepOnNode, step_figures
 
 _SILENT_SAMPLES = 3
 _SILENT_SLACK_SECONDS = 2
@@ -226,10 +235,10 @@ class Run(Struct, omit_defaults=True):
                 for stay in stays
             ),
             silent_nodes=silent,
-            used_cores=None if silent else total([stay.used_cores for stay in stays]),
-            rss_bytes=None if silent else total([stay.rss_bytes for stay in stays]),
-            memory_limit_bytes=total([stay.memory_limit_bytes for stay in stays]),
-            gpus=total([stay.gpus for stay in stays if stay.gpus is not None]),
+            used_cores=None if silent else all_known([stay.used_cores for stay in stays]),
+            rss_bytes=None if silent else all_known([stay.rss_bytes for stay in stays]),
+            memory_limit_bytes=all_known([stay.memory_limit_bytes for stay in stays]),
+            gpus=all_known([stay.gpus for stay in stays if stay.gpus is not None]),
         )
 
     def finished(self, default_site: str) -> FinishedJob:
@@ -252,10 +261,10 @@ class Run(Struct, omit_defaults=True):
             hosts=tuple(sorted(self.stays)),
             start_epoch=self.start_epoch,
             end_epoch=max(ends),
-            cores=total([stay.cores for stay in last]),
-            core_seconds=total(held),
-            cpu_seconds=total([stay.cpu_seconds for stay in stays]),
+            cores=all_known([stay.cores for stay in last]),
+            core_seconds=all_known(held),
+            cpu_seconds=all_known([stay.cpu_seconds for stay in stays]),
             runtime_seconds=max(ends) - self.start_epoch,
-            memory_requested_bytes=total([stay.memory_limit_bytes for stay in last]),
-            memory_used_bytes=total([stay.max_rss_bytes or None for stay in last]),
+            memory_requested_bytes=all_known([stay.memory_limit_bytes for stay in last]),
+            memory_used_bytes=all_known([stay.max_rss_bytes or None for stay in last]),
         )

@@ -5,13 +5,11 @@ from itertools import takewhile
 
 import msgspec
 
-from jobtide.bus.events import Event, JobState, PollEnd, Source
-from jobtide.bus.polls import new_id
+from jobtide.bus.events import Event, JobState, NodeEvent, PollEnd, Source, new_id
 from jobtide.bus.stage import Checkpoint, Place, Stage
 from jobtide.config import AGGREGATOR, Settings
 from jobtide.schedule import cycle_at
 from jobtide.step_aggregator.runs import Run
-from jobtide.step_aggregator.steps import NodeEvent
 
 # How long what has ended is kept, for a node whose events come later than the others'.
 _LINGER_SAMPLES = 3

@@ -5,9 +5,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from jobtide.bus.events import CgroupEnd, CgroupSample, CgroupStart
-
-NodeEvent = CgroupStart | CgroupSample | CgroupEnd
+from jobtide.bus.events import CgroupEnd, CgroupStart, NodeEvent, all_known
 
 # A task's counter, and what StepStats calls it.
 _SIZES = {
@@ -66,11 +64,6 @@ class StepOnNode(Struct, omit_defaults=True):
             self.oom_kills = self.oom_kills if event.oom_kills is None else event.oom_kills
 
 
-def total(values: Collection[Any]) -> Any:
-    """The sum; None unless every part is known."""
-    return None if not values or None in values else sum(values)
-
-
 def step_figures(nodes: Mapping[str, StepOnNode], silent: Collection[str]) -> dict[str, Any]:
     """The fields of StepStats that come from the nodes."""
     quiet = sorted(name for name, node in nodes.items() if name in silent and not node.has_ended)
@@ -82,9 +75,9 @@ def step_figures(nodes: Mapping[str, StepOnNode], silent: Collection[str]) -> di
         "ended": all(node.has_ended for node in every),
         "nodes": len(nodes),
         "tasks": sum(node.tasks for node in every),
-        "cores": total([node.cores for node in every]),
-        "cpu_seconds": total([node.cpu_seconds for node in every]),
-        "oom_kills": total([node.oom_kills for node in every if node.oom_kills is not None]),
+        "cores": all_known([node.cores for node in every]),
+        "cpu_seconds": all_known([node.cpu_seconds for node in every]),
+        "oom_kills": all_known([node.oom_kills for node in every if node.oom_kills is not None]),
         "silent_nodes": tuple(quiet),
     }
 

@@ -4,14 +4,13 @@ import contextlib
 import getpass
 import re
 import socket
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from jobtide import COUNTS_VARIABLE
-from jobtide.bus.events import Event, JobProcessing, JobStatus
-from jobtide.condor.long_format import parse_long
+from jobtide.bus.events import Event, JobProcessing, JobStatus, new_id
+from jobtide.condor.long_format import parse_one
 from jobtide.config import Lifecycle
 from jobtide.errors import InputError
 from jobtide.lifecycle import (
@@ -49,12 +48,7 @@ class WrappedJob:
         self._known: dict[str, Any] = {}
         # Whether it speaks for its task: the first job does, where that can be told.
         self._is_first = True
-        lines = [
-            line + "\n" for line in _read(environ.get("_CONDOR_JOB_AD")).splitlines() if "=" in line
-        ]
-        ad = next(
-            (each for each in parse_long([*lines, "\n"], str.lower) if isinstance(each, dict)), {}
-        )
+        ad = parse_one(_read(environ.get("_CONDOR_JOB_AD")).splitlines())
         self._said = described_in(ad) | {k: said for k, v in options.items() if (said := text(v))}
         self._who = who = self._of_condor(ad) or self._of_slurm() or self._of_grid()
         if task := self._said.get("task"):
@@ -99,7 +93,7 @@ class WrappedJob:
 
     def _of_grid(self) -> Identity:
         grid_id = self._first(*_GRID_IDS)
-        job_id = grid_id or f"{self._node}#{uuid.uuid4().hex[:12]}"
+        job_id = grid_id or f"{self._node}#{new_id()}"
         return Identity("grid" if grid_id else "local", job_id, job_id, job_id)
 
     def _status(self, epoch: float, sequence: int, **fields: Any) -> JobStatus:

@@ -1,6 +1,6 @@
 """Every event, as a class."""
 
-from jobtide.bus.events.base import Event, job_key
+from jobtide.bus.events.base import Event, all_known, job_key, new_id
 from jobtide.bus.events.history import FinishedJob
 from jobtide.bus.events.lifecycle import JobMeta, JobProcessing, JobStatus, TaskMeta
 from jobtide.bus.events.nodes import (
@@ -9,6 +9,7 @@ from jobtide.bus.events.nodes import (
     CgroupStart,
     JobState,
     JobUsage,
+    NodeEvent,
     StepStats,
     TaskCounters,
 )
@@ -40,6 +41,7 @@ __all__ = [
     "JobStatus",
     "JobUsage",
     "Metric",
+    "NodeEvent",
     "PartialSums",
     "PollEnd",
     "Slot",
@@ -47,5 +49,7 @@ __all__ = [
     "StepStats",
     "TaskCounters",
     "TaskMeta",
+    "all_known",
     "job_key",
+    "new_id",
 ]

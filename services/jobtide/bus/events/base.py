@@ -1,4 +1,10 @@
+import uuid
+from collections.abc import Sequence
+from typing import TypeVar
+
 from msgspec import Struct
+
+Number = TypeVar("Number", int, float)
 
 
 class Event(Struct, kw_only=True, gc=False):
@@ -15,3 +21,14 @@ class Event(Struct, kw_only=True, gc=False):
 def job_key(scheduler: str | None, pool: str | None, job_id: str) -> str:
     """A GlobalJobId is unique as it is; a Slurm job id only within its cluster."""
     return f"{pool}#{job_id}" if scheduler == "slurm" else job_id
+
+
+def new_id() -> str:
+    """For a poll, or any other attempt that must be told from a second one."""
+    return uuid.uuid4().hex[:12]
+
+
+def all_known(values: Sequence[Number | None]) -> Number | None:
+    """The sum of some events' figures, unless a part is missing."""
+    known = [value for value in values if value is not None]
+    return sum(known) if known and len(known) == len(values) else None

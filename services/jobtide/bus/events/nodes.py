@@ -115,6 +115,9 @@ class CgroupEnd(Event, kw_only=True):
         return job_key(self.scheduler, self.cluster, self.job_id)
 
 
+NodeEvent = CgroupStart | CgroupSample | CgroupEnd
+
+
 class StepStats(Event, kw_only=True):
     """One step across its nodes, as sstat gives it."""
 
