@@ -9,6 +9,9 @@ from tests.support.ads import collected
 _UNKNOWABLE = re.compile(
     r"condor\.real\.[^.]+\.(daemon|priority|queue(?!\.(total|owner\.[^.]+)\.running$))\."
 )
+# Now and then the startd charges a sleeping job one tick of CPU.
+_FLICKERING = re.compile(r"condor\.real\..*\.cores_used$")
+_FLICKER_CORES = 0.03
 
 
 def is_unknowable(path):
@@ -50,7 +53,12 @@ def wrong_condor_points(cycle, values, sources):
         is_timing = path.endswith(".seconds") and path in whole and value is not None
         is_down = path.endswith(".up") and path in whole and value == 0
         is_closing_zero = value == 0 and path not in whole and path not in expected
-        if not (is_timing or is_down or is_closing_zero or is_unknowable(path)):
+        is_a_tick = (
+            _FLICKERING.match(path)
+            and None not in (value, expected.get(path))
+            and abs(value - expected[path]) <= _FLICKER_CORES
+        )
+        if not (is_a_tick or is_timing or is_down or is_closing_zero or is_unknowable(path)):
             yield f"{cycle}: {path} is {value}, not {expected.get(path, whole.get(path))}"
 
 

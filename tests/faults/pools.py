@@ -68,6 +68,4 @@ class RealPool:
             yield
 
 
-# For some seconds, a slot's CPUsUsage shows its job's start.
-_UNSETTLED = """State == "Claimed" && (
-    Activity != "Busy" || CPUsUsage =!= 0.0 || MyCurrentTime - EnteredCurrentActivity < 12)"""
+_UNSETTLED = 'State == "Claimed" && Activity != "Busy"'
