@@ -51,7 +51,8 @@ def evaluate(source: str, attributes: Mapping[str, Any], depth: int = 0) -> floa
             case ast.Constant(value=int() | float() as number):
                 return number
             case ast.UnaryOp(op=ast.USub(), operand=operand):
-                return -value_of(operand)
+                if not isinstance(number := value_of(operand), bool):
+                    return -number
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](value_of(left), value_of(right))
             case ast.Name(id=name):

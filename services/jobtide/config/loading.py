@@ -112,7 +112,7 @@ def _from_environment(environ: Mapping[str, str]) -> Iterator[tuple[str, object]
 def _from_file(path: Path) -> Table:
     try:
         return _checked(tomllib.loads(read_small(path)), Settings, "")
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
     except InputError as error:
         raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
