@@ -1,6 +1,7 @@
 """The bus on real Kafka: replicas, crashes, bad messages, refusals and expiry."""
 
 import base64
+import re
 import shutil
 import time
 
@@ -190,6 +191,14 @@ def test_topics_are_created_by_services_unless_that_is_switched_off(deployment):
     deployment.set(topics_create="true")
     deployment.run("slot-poller", "--demo", "--once")
     assert len(deployment.events("observations", "-n", 5)) == 5
+
+
+def test_services_that_race_to_create_their_topics_find_them_all(deployment):
+    deployment.set(topics_prefix=f"{deployment.prefix}.new.", topics_partitions=16, demo="true")
+    names = ("processor", "step-aggregator", "slot-poller", "job-poller")
+    processes = [deployment.start(name) for name in names]
+    eventually(lambda: all(process.is_healthy() for process in processes))
+    assert not re.findall(".*(?:not available|not exist).*", "".join(p.output() for p in processes))
 
 
 def test_an_unreachable_broker_is_named(deployment):

@@ -1,5 +1,6 @@
 """Finding and creating the topics."""
 
+import time
 from collections.abc import Iterable
 
 from confluent_kafka import KafkaError, KafkaException
@@ -26,20 +27,26 @@ def ensure_topics(settings: Settings, names: Iterable[str], create: bool) -> dic
     """Each topic's partition count, after creating the missing ones. Raises OutageError."""
     connection = Connection(settings)
     admin = connection.client(AdminClient, {}, {})
-    prefix = settings.topics.prefix
-    try:
-        existing = admin.list_topics(timeout=connection.timeout).topics
-    except KafkaException as error:
-        admin.poll(0)
-        raise connection.outage("no answer", error) from None
-    counts = {}
-    for name in names:
-        if prefix + name in existing:
-            counts[name] = len(existing[prefix + name].partitions)
-        elif create:
-            counts[name] = wanted_partitions(name, settings)
+    prefix, names = settings.topics.prefix, list(names)
+
+    def existing() -> dict[str, int]:
+        try:
+            listed = admin.list_topics(timeout=connection.timeout).topics
+        except KafkaException as error:
+            admin.poll(0)
+            raise connection.outage("no answer", error) from None
+        return {n: len(listed[prefix + n].partitions) for n in names if prefix + n in listed}
+
+    counts = existing()
+    if create and (missing := [name for name in names if name not in counts]):
+        for name in missing:
             _create(admin, connection, name, settings)
-        else:
+        # Brokers hear of a new topic a moment after it is made.
+        deadline = time.monotonic() + connection.timeout
+        while (counts := existing()).keys() < set(names) and time.monotonic() < deadline:
+            time.sleep(0.1)
+    for name in names:
+        if name not in counts:
             why = "or this credential may not see it: `jobtide doctor` tells which"
             raise OutageError(f"topic {prefix}{name} does not exist, {why}")
     return counts
