@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.support import eventually
+
 # Stuck in C, as in a call to librdkafka: Python cannot run a handler meanwhile.
 STUCK = "lock = ctypes.create_string_buffer(64); [libc.pthread_mutex_lock(lock) for _ in 'ab']"
 
@@ -43,5 +45,15 @@ def test_a_stuck_service_gives_up_and_says_so():
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_second_signal_ends_a_stuck_service(number):
     with told_to_stop(600, STUCK) as child:
-        child.send_signal(number)
-        assert child.wait(60) == 128 + number
+        assert eventually(lambda: child.send_signal(number) or child.poll()) == 128 + number
+
+
+def test_one_request_that_comes_as_two_signals_is_one():
+    script = """
+import os, signal, time
+from jobtide.cli.stopping import stop_on_signals
+stop_on_signals()
+for _ in 'ab':
+    os.kill(os.getpid(), signal.SIGTERM)
+time.sleep(1)"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
