@@ -4,7 +4,6 @@ import contextlib
 import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from operator import attrgetter
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import msgspec
@@ -55,7 +54,9 @@ A = TypeVar("A", bound=Ad)
 
 def pack(ads: Iterable[A], shape: type[A]) -> bytes:
     """For another process, which calls `unpack`. Several times faster than pickle."""
-    return msgspec.msgpack.encode(list(map(attrgetter(*shape.__struct_fields__), ads)))
+    # Without the fields that `read_array` carries, which come last.
+    width = len(shape.__struct_fields__)
+    return msgspec.msgpack.encode([msgspec.structs.astuple(ad)[:width] for ad in ads])
 
 
 def unpack(packed: bytes, shape: type[A]) -> list[A]:
@@ -136,7 +137,9 @@ class AdReader(Generic[A]):
 def _strict_decoder(shape: type[Ad], unwanted: frozenset[str]) -> msgspec.json.Decoder[Any]:
     """It refuses a name that it does not know, which could be a wanted one in another case."""
     carried = [(f"carried_{number}", Any, attribute(name)) for number, name in enumerate(unwanted)]
-    strict = msgspec.defstruct(shape.__name__, carried, bases=(shape,), forbid_unknown_fields=True)
+    strict = msgspec.defstruct(
+        shape.__name__, carried, bases=(shape,), kw_only=True, forbid_unknown_fields=True
+    )
     return msgspec.json.Decoder(list[strict])  # type: ignore[valid-type]
 
 

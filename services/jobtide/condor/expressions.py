@@ -12,7 +12,8 @@ from typing import Any
 
 _MAX_CHARS = 200
 _MAX_REFERENCES = 3
-_ARITHMETIC = re.compile(r"(?:[A-Za-z_]\w*+|\d++(?:\.\d++)?+(?:[eE][-+]?\d++)?+(?!\w)|[-+*/() ])++")
+_NUMBER = r"(?!0\d)\d++(?:\.\d++)?+(?:[eE][-+]?\d++)?+(?!\w)"
+_ARITHMETIC = re.compile(rf"(?:[A-Za-z_]\w*+|{_NUMBER}|[-+*/() ])++")
 
 
 def _divide(left: float, right: float) -> float:

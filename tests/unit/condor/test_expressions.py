@@ -58,5 +58,6 @@ def test_arithmetic_gives_what_htcondor_gives(source):
 
 @given(NOISE)
 @example("-True")
+@example("00")
 def test_anything_else_gives_that_or_nothing(source):
     assert usable(evaluate(source, ATTRIBUTES)) in (None, by_htcondor(source))
