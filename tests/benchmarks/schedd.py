@@ -96,6 +96,10 @@ def measure(name, config, schedd_at_most):
         closing(CondorPool(folder, CONFIG + config)) as pool,
     ):
         attributes = fill(pool)
+        # Like two hosts, they do not share a core.
+        first, *_, last = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(pool.pid("SchedLog"), {first})
+        os.sched_setaffinity(0, {last})
         top = cgroups.folders["cpuacct"]
         with (
             cpu_clock(top / "poller", os.getpid()) as our_cpu,
