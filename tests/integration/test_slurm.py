@@ -39,7 +39,8 @@ def test_stat_agrees_with_the_load_and_efficiency_reaches_graphite(slurm, watche
         watched.start(service)
     script = "srun -n4 ./load.pl 0.2 5 0\nsrun -n4 ./load.pl 1 30 600"
     job = slurm.submit(script, "-N2", "-n4", "--ntasks-per-node=2", "--mem=600", "--gres=gpu:1")
-    eventually(lambda: (stat(watched, job).get("1", {}).get("min_cpu_seconds") or 0) >= 1, pause=1)
+    # A task's own count, by which it stops, includes its time before it entered its cgroup.
+    eventually(lambda: (stat(watched, job).get("1", {}).get("min_cpu_seconds") or 0) > 0.9, pause=1)
     # What it knows must survive it.
     aggregator.kill()
     aggregator.start()
