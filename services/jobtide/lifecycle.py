@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from jobtide.bus.events import Finding, JobMeta, JobProcessing, JobStatus, TaskMeta
+from jobtide.bus.events import Finding, JobMeta, JobProcessing, JobStatus, TaskMeta, schedd_of
 from jobtide.config import Lifecycle
 
 LifecycleEvent = JobStatus | TaskMeta | JobMeta | JobProcessing
@@ -61,7 +61,7 @@ def condor_identity(
 ) -> Identity:
     """`ad` has what is known of the job's attributes, by their names in lower case."""
     global_id = text(ad.get("globaljobid"))
-    schedd = global_id.partition("#")[0] if global_id else schedd
+    schedd = schedd_of(global_id) if global_id else schedd
     task, job = f"{schedd}#{cluster}", f"{cluster}.{proc}"
     if named := text(ad.get("jobtidetask")):
         task = named

@@ -64,3 +64,8 @@ def read_small(path: Path) -> str:
         if len(text := file.read(_MAX_SMALL_CHARS + 1)) > _MAX_SMALL_CHARS:
             raise ValueError(f"larger than the limit of {_MAX_SMALL_CHARS >> 20} MiB")
     return text
+
+
+def read_secret(path: str) -> str:
+    """Without the line break that editors and `echo` add."""
+    return read_small(Path(path)).rstrip("\n")

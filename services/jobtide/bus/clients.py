@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from jobtide.config import Settings
 from jobtide.errors import InputError, OutageError
@@ -104,6 +105,14 @@ class Connection:
             raise InputError(f"setting in [kafka]: {error.args[0].str()}") from None
         except (TypeError, ValueError) as error:
             raise InputError(f"setting in [kafka]: {error}") from None
+
+    def topics(self, admin: AdminClient, timeout: float) -> dict[str, Any]:
+        """Those that this credential may see, by name."""
+        try:
+            return admin.list_topics(timeout=timeout).topics
+        except KafkaException as error:
+            admin.poll(0)  # hands over the cause
+            raise self.outage("no answer", error) from None
 
     def offsets(self, consumer: Consumer, wanted: list[TopicPartition]) -> list[TopicPartition]:
         """Offsets for times, OFFSET_BEGINNING or OFFSET_END, in one request a broker."""

@@ -6,13 +6,12 @@ import json
 import ssl
 import urllib.error
 import urllib.request
-from pathlib import Path
 from typing import Any
 
 from jobtide.bus import catalogue
 from jobtide.config import Registry
 from jobtide.errors import InputError, OutageError
-from jobtide.text import read_small
+from jobtide.text import read_secret
 from jobtide.web import Response
 
 _CONTENT_TYPE = "application/vnd.schemaregistry.v1+json"
@@ -63,7 +62,7 @@ class SiteRegistry:
         self.url = (settings.url or "").rstrip("/")
         self._headers = {"Content-Type": _CONTENT_TYPE}
         if settings.password_file:
-            password = read_small(Path(settings.password_file)).rstrip("\n")
+            password = read_secret(settings.password_file)
             credential = base64.b64encode(f"{settings.user}:{password}".encode()).decode()
             self._headers["Authorization"] = f"Basic {credential}"
         try:

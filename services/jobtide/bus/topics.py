@@ -30,11 +30,7 @@ def ensure_topics(settings: Settings, names: Iterable[str], create: bool) -> dic
     prefix, names = settings.topics.prefix, list(names)
 
     def existing() -> dict[str, int]:
-        try:
-            listed = admin.list_topics(timeout=connection.timeout).topics
-        except KafkaException as error:
-            admin.poll(0)
-            raise connection.outage("no answer", error) from None
+        listed = connection.topics(admin, connection.timeout)
         return {n: len(listed[prefix + n].partitions) for n in names if prefix + n in listed}
 
     counts = existing()

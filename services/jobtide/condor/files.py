@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Generic, TextIO
 
+from jobtide.bus.events import schedd_of
 from jobtide.condor import Answer, Query
 from jobtide.condor.ads import A, AdReader
 from jobtide.condor.json_format import BETWEEN_DOCUMENTS, parse_json
@@ -19,10 +20,6 @@ from jobtide.text import MAX_ENTRY_CHARS, lines_of, open_text
 _HEAD_CHARS = 1 << 16
 # With this many before the first ad, it is some other file.
 _MAX_STRAY_ENTRIES = 1000
-
-
-def schedd_of(job_id: str) -> str:
-    return job_id.partition("#")[0]
 
 
 class AdFile(Generic[A]):

@@ -11,6 +11,7 @@ Attribute = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*\Z")]
 GroupKind = Literal["owner", "account", "host", "schedd"]
 
 POLLERS = ("slot-poller", "job-poller")
+CARBON_PORT = 2003
 AGGREGATOR = "step-aggregator"
 
 
@@ -113,7 +114,7 @@ class Graphite(Section, frozen=True):
 
     def __post_init__(self) -> None:
         if self.address:
-            split_address(self.address, 2003)
+            split_address(self.address, CARBON_PORT)
 
 
 class Topics(Section, frozen=True):

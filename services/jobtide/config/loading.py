@@ -13,7 +13,7 @@ from msgspec.structs import fields
 from jobtide import COUNTS_VARIABLE
 from jobtide.config import Section, Settings
 from jobtide.errors import InputError
-from jobtide.text import read_small
+from jobtide.text import read_secret, read_small
 
 Table = dict[str, Any]
 
@@ -152,8 +152,7 @@ def _kafka_table(table: object, prefix: str = "") -> dict[str, str]:
         if isinstance(value, dict):  # dotted keys that were left unquoted
             properties |= _kafka_table(value, f"{key}.")
         elif key.endswith(".file"):
-            secret = read_small(Path(str(value)))
-            properties[key.removesuffix(".file")] = secret.rstrip("\n")
+            properties[key.removesuffix(".file")] = read_secret(str(value))
         elif isinstance(value, list):
             properties[key] = ",".join(map(str, value))
         else:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from jobtide.bus import catalogue
-from jobtide.config import Settings, split_address
+from jobtide.config import CARBON_PORT, Settings, split_address
 from jobtide.doctor.kafka import check_kafka
 from jobtide.doctor.verdict import Verdict, cannot_connect
 from jobtide.errors import JobtideError, require_extra
@@ -46,7 +46,7 @@ def _check_pools(settings: Settings, services: Collection[str]) -> Iterator[Verd
 
 
 def _check_carbon(address: str) -> Iterator[Verdict]:
-    if reason := cannot_connect(*split_address(address, 2003)):
+    if reason := cannot_connect(*split_address(address, CARBON_PORT)):
         yield Verdict(
             f"carbon at {address}: {reason}", "Check graphite.address: it is the plain-text port."
         )

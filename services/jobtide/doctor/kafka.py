@@ -11,6 +11,7 @@ from jobtide.bus.clients import Connection
 from jobtide.bus.permissions import Permission, permissions_of
 from jobtide.config import Settings
 from jobtide.doctor.verdict import TIMEOUT_SECONDS, Verdict
+from jobtide.errors import OutageError
 
 # By words of librdkafka's message; the first that fits.
 _REMEDIES = {
@@ -32,10 +33,9 @@ def check_kafka(settings: Settings, services: Collection[str]) -> Iterator[Verdi
     connection = Connection(settings)
     admin = connection.client(AdminClient, {}, {})
     try:
-        admin.list_topics(timeout=TIMEOUT_SECONDS)
-    except KafkaException as error:
-        admin.poll(0)
-        fact = str(connection.outage("no answer", error))
+        connection.topics(admin, TIMEOUT_SECONDS)
+    except OutageError as error:
+        fact = str(error)
         yield Verdict(fact, next(remedy for words, remedy in _REMEDIES.items() if words in fact))
         return
     yield Verdict(f"Kafka at {connection.address} answers")

@@ -2,7 +2,7 @@
 
 import socket
 
-from jobtide.config import split_address
+from jobtide.config import CARBON_PORT, split_address
 from jobtide.errors import OutageError
 
 _TIMEOUT_SECONDS = 30
@@ -17,7 +17,7 @@ class Carbon:
 
     def __init__(self, address: str) -> None:
         self._name = address
-        self._address = split_address(address, 2003)
+        self._address = split_address(address, CARBON_PORT)
         self._socket: socket.socket | None = None
 
     def send(self, lines: bytes) -> None:

@@ -28,7 +28,7 @@ class JobPoller:
         self._queue_every = queue_every
         self._polls = 0
         self._next_queue_poll = 0
-        self._lacks_raw_rss = True
+        self._needs_rounded = True
         # Each schedd's totals, and the poll that they are from.
         self._queues: dict[str, tuple[Totals, int]] = {}
 
@@ -37,10 +37,10 @@ class JobPoller:
         with_queue = self._queue_every > 0 and self._polls >= self._next_queue_poll
         if with_queue:
             self._next_queue_poll = self._polls + self._queue_every
-        query = ALL_JOBS if with_queue else RUNNING_JOBS if self._lacks_raw_rss else _WITH_RAW_RSS
-        self._lacks_raw_rss = False
+        query = ALL_JOBS if with_queue else RUNNING_JOBS if self._needs_rounded else _WITH_RAW_RSS
+        self._needs_rounded = False
         for answer in self._source.ask_schedds(query, cycle):
-            self._lacks_raw_rss |= bool(answer.error) or any(map(_lacks_raw_rss, answer.ads))
+            self._needs_rounded |= bool(answer.error) or any(map(_lacks_raw_rss, answer.ads))
             totals = self._totals(answer, cycle, with_queue) if answer.kind == "schedd" else {}
             where = {"pool": answer.pool.label, "schedd": answer.name}
             figures = [

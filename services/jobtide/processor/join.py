@@ -4,8 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from jobtide.bus.events import Figures, Finding, Job, JobEfficiency, JobUsage, Slot, Source
-from jobtide.condor.files import schedd_of
+from jobtide.bus.events import (
+    Figures,
+    Finding,
+    Job,
+    JobEfficiency,
+    JobUsage,
+    Slot,
+    Source,
+    schedd_of,
+)
 from jobtide.processor.kernel import (
     add_present_use,
     covers,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from jobtide.bus.events import FinishedJob
+from jobtide.bus.events import FinishedJob, schedd_of
 
 BINS = 30
 OUTCOMES = ("succeeded", "failed", "removed", "ended")
@@ -111,7 +111,7 @@ class Tally:
 
     def add(self, job: FinishedJob) -> bool:
         """Whether the job counts."""
-        origin = job.pool if job.scheduler == "slurm" else job.job_id.partition("#")[0]
+        origin = job.pool if job.scheduler == "slurm" else schedd_of(job.job_id)
         if (since := job.gap_since_epoch) and since < self.end and job.end_epoch > self.start:
             self.gaps.add((origin, since, job.end_epoch))
         if reason := self._reason_to_leave_out(job):

@@ -1,6 +1,6 @@
 """Every event, as a class."""
 
-from jobtide.bus.events.base import Event, all_known, job_key, new_id
+from jobtide.bus.events.base import Event, all_known, job_key, new_id, schedd_of
 from jobtide.bus.events.history import FinishedJob
 from jobtide.bus.events.lifecycle import JobMeta, JobProcessing, JobStatus, TaskMeta
 from jobtide.bus.events.nodes import (
@@ -52,4 +52,5 @@ __all__ = [
     "all_known",
     "job_key",
     "new_id",
+    "schedd_of",
 ]

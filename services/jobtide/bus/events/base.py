@@ -23,6 +23,10 @@ def job_key(scheduler: str | None, pool: str | None, job_id: str) -> str:
     return f"{pool}#{job_id}" if scheduler == "slurm" else job_id
 
 
+def schedd_of(global_job_id: str) -> str:
+    return global_job_id.partition("#")[0]
+
+
 def new_id() -> str:
     """For a poll, or any other attempt that must be told from a second one."""
     return uuid.uuid4().hex[:12]
