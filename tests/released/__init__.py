@@ -1,23 +1,9 @@
-"""What releases have stored. Entries are only ever added."""
+"""What releases have offered and stored. Entries are only ever added.
 
-import hashlib
-import json
-from pathlib import Path
+    surface/       one fact a line: commands, settings, topics, series, keys, the client
+    stored/        state files, topics and commits that a release wrote
+    schemas.json   the fingerprint of each version of each schema, with an event of it
+    avro-0.1.0/    the schemas and topics of the first release, which `first_release` reads with
 
-SCHEMAS = Path(__file__).with_name("schemas.json")
-
-
-def _without_docs(node):
-    if isinstance(node, dict):
-        return {key: _without_docs(value) for key, value in node.items() if key != "doc"}
-    return [_without_docs(each) for each in node] if isinstance(node, list) else node
-
-
-def at_version(schema, version):
-    return schema | {"fields": [f for f in schema["fields"] if f.get("since", 1) <= version]}
-
-
-def fingerprint(schema):
-    return hashlib.sha256(json.dumps(_without_docs(schema), sort_keys=True).encode()).hexdigest()[
-        :16
-    ]
+`python -m tests.released` records what is new. Only `current` imports jobtide's internal modules.
+"""

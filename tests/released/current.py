@@ -1,0 +1,80 @@
+"""Today's internal modules, as far as these tests need them. When code moves, change only this."""
+
+import contextlib
+
+import msgspec
+
+from jobtide.bus import catalogue, codec
+from jobtide.bus.embedded import embedded_broker
+from jobtide.cli.history import poll_history
+from jobtide.cli.main import jobtide
+from jobtide.condor import Answer
+from jobtide.condor.ads import AdReader
+from jobtide.config import Pool
+from jobtide.config.loading import load_settings
+from jobtide.health import Health
+
+COMMAND = jobtide
+EXAMPLES = catalogue.FOLDER / "examples.jsonl"
+
+# Takes an event's name and, for an earlier one, a version.
+schema = catalogue.schema
+schema_version = catalogue.current_version
+
+
+def topics():
+    """By name: `events` with their base ids, `partitions` if they are fixed, and `config`."""
+    return {
+        name: {"events": topic.events, "partitions": topic.partitions, "config": topic.config}
+        for name, topic in catalogue.TOPICS.items()
+    }
+
+
+def encode(event):
+    """The key, value and headers of the message for an event, given as its JSON line's object."""
+    made = codec.from_json_line(msgspec.json.encode(event))
+    return made.key(), *codec.encode(made)
+
+
+def decode(value, headers):
+    """A message's event, as the object of its JSON line."""
+    return msgspec.json.decode(codec.to_json_line(codec.decode(value, headers)))
+
+
+def settings(environ):
+    """The settings that these variables lead to, as nested dictionaries."""
+    return msgspec.json.decode(msgspec.json.encode(load_settings({}, environ)))
+
+
+@contextlib.contextmanager
+def broker(environ):
+    """Start the embedded broker with every topic, and give its address."""
+    with embedded_broker(load_settings({}, environ)) as started:
+        yield started.kafka["bootstrap.servers"]
+
+
+def poll_history_once(histories, environ):
+    """Do what `history-poller --once` does. No flag lets that command read made-up histories.
+
+    `histories` has each schedd's ads, newest first, or None if it does not answer.
+    """
+    pool = Pool(collector="cm.example.org", site="lab")
+
+    class Source:
+        def find_schedds(self):
+            return [], list(histories)
+
+        def read_history(self, schedd, query, request, timeout):
+            if histories[schedd] is None:
+                return Answer("schedd", schedd, pool, error="refused")
+            ads = _until_job(histories[schedd], request.stop_at_job)
+            return Answer("schedd", schedd, pool, list(map(AdReader(query.shape).read, ads)))
+
+    poll_history(Source(), load_settings({}, environ), None, Health("history-poller", 60))
+
+
+def _until_job(ads, job_id):
+    for ad in ads:
+        if ad["GlobalJobId"] == job_id:
+            return
+        yield ad
