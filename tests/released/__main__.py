@@ -1,18 +1,16 @@
-"""Record the present version of each schema, with an event of it, unless it is recorded."""
+"""Record what today's code offers and stores. It adds, and never changes or removes."""
 
-import json
+from tests.released import pipeline, schemas, state_files, surface
 
-from jobtide.bus import catalogue, codec
-from tests.released import SCHEMAS, fingerprint
-
-released = json.loads(SCHEMAS.read_text()) if SCHEMAS.exists() else {}
-for line in (catalogue.FOLDER / "examples.jsonl").read_text().splitlines():
-    name = json.loads(line)["type"]
-    entry = {
-        "fingerprint": fingerprint(catalogue.schema(name)),
-        "value": codec.encode(codec.from_json_line(line))[0].hex(),
-        "event": json.loads(line),
-    }
-    released.setdefault(f"{name}/{catalogue.current_version(name)}", entry)
-rows = (f"{json.dumps(key)}: {json.dumps(entry)}" for key, entry in sorted(released.items()))
-SCHEMAS.write_text("{\n" + ",\n".join(rows) + "\n}\n")
+schemas.record()
+for sample, record in (
+    (pipeline.SAMPLE, pipeline.record),
+    (state_files.SPOOL, state_files.record_spool),
+    (state_files.CURSORS, state_files.record_cursors),
+    (state_files.PROGRESS["jobs.log"], state_files.record_progress),
+):
+    if not sample.exists():
+        record()
+        print(f"{sample.name}: recorded")
+for name in surface.PARTS:
+    print(f"{name}: {surface.record(name)} added")
