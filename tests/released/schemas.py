@@ -16,6 +16,10 @@ def recorded():
     return json.loads(RECORD.read_text())
 
 
+def recorded_names():
+    return {label.partition("/")[0] for label in recorded()}
+
+
 def record():
     """Add the present version of each schema, with an event of it, unless it is recorded."""
     versions = recorded()

@@ -252,7 +252,8 @@ def topics():
         yield from (f"{name} is made with {key}={value}" for key, value in topic["config"].items())
         for event, base in topic["events"].items():
             yield f"{name} holds {event}, whose schema ids follow {base}"
-            yield from _keys_of(event)
+    for event in schemas.recorded_names():
+        yield from _keys_of(event)
     yield from finish(start("topics", "--acls"))[0].splitlines()
     for commit in pipeline.resumed().commits:
         for key in json.loads(commit["metadata"]):
@@ -394,7 +395,7 @@ def json_keys():
     progress = ("progress", state_files.resumed_reporter().progress)
     for command, lines in [*pipeline.resumed().answers, progress]:
         yield from (f"{command} --json: {key}" for line in lines for key in _keys(line))
-    for name in (name for topic in current.topics().values() for name in topic["events"]):
+    for name in schemas.recorded_names():
         if "no contract" not in current.schema(name)["doc"].lower():
             _, value, headers = current.encode(
                 schemas.as_json(schemas.filled(current.schema(name)))
