@@ -154,6 +154,12 @@ _SHORTHANDS = {
     "NODE": "nodes.name",
 }
 
+# It waits for its first event: on a busy machine `wrap` gives up on reporting a very short job.
+_COUNTING_JOB = """
+echo '{"events": 5, "files": 6}' > "$JOBTIDE_COUNTS_FILE"
+for _ in $(seq 600); do [ -s "$0" ] && break; sleep 0.05; done
+"""
+
 
 def _leaves(table, prefix=""):
     for key, value in table.items():
@@ -227,7 +233,7 @@ def settings():
             yield "kafka.sasl.password.file names a file with kafka.sasl.password"
 
         events = Path(folder, "events")
-        job = ["sh", "-c", 'echo \'{"events": 5, "files": 6}\' > "$JOBTIDE_COUNTS_FILE"']
+        job = ["sh", "-c", _COUNTING_JOB, events]
         finish(start("wrap", "--events", events, "--task", "t", "--", *job))
         for event in json_lines(events.read_text()):
             if (event.get("events_processed"), event.get("files_processed")) == (5, 6):
