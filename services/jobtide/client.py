@@ -11,8 +11,8 @@ import os
 from collections.abc import Generator
 from typing import TypeVar
 
-from jobtide.bus.catalogue import TOPIC_OF
-from jobtide.bus.events import (
+from jobtide.bus.reader import Reader, read_in_group
+from jobtide.events import (
     CgroupEnd,
     CgroupSample,
     CgroupStart,
@@ -32,9 +32,9 @@ from jobtide.bus.events import (
     TaskCounters,
     TaskMeta,
 )
-from jobtide.bus.reader import Reader, read_in_group
-from jobtide.config.loading import load_settings
-from jobtide.errors import InputError, JobtideError, OutageError
+from jobtide.events.catalogue import TOPIC_OF
+from jobtide.runtime.errors import InputError, JobtideError, OutageError
+from jobtide.runtime.settings_loader import load_settings
 
 __all__ = [
     "CgroupEnd",

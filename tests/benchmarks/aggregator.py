@@ -8,8 +8,8 @@ from contextlib import closing
 
 from jobtide.bus.publisher import Publisher
 from jobtide.bus.sink import deliver
-from jobtide.health import Health
-from jobtide.simulator.nodes import SimulatedNodes
+from jobtide.runtime.health import Health
+from jobtide.sources.simulator.nodes import SimulatedNodes
 from tests.benchmarks import cpu_of, cpu_seconds, finish, report, status
 from tests.benchmarks.load import bare_loop
 from tests.benchmarks.pipeline import deployed, metric

@@ -10,8 +10,8 @@ import msgspec
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from jobtide.bus import catalogue
-from jobtide.simulator.pool import SCHEDDS, collector_ads, queue_ads
+from jobtide.events import catalogue
+from jobtide.sources.simulator.pool import SCHEDDS, collector_ads, queue_ads
 from tests.support.ads import NOW
 
 _SLOTS_PER_MACHINE = 8.04

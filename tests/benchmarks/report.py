@@ -2,7 +2,7 @@
 
 import json
 
-from jobtide.simulator.history import finished_ad
+from jobtide.sources.simulator.history import finished_ad
 from tests.benchmarks import finish, measured, report
 from tests.servers import scratch
 from tests.support import JOBTIDE

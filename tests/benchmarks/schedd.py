@@ -10,9 +10,9 @@ import sys
 import time
 from contextlib import closing, contextmanager
 
-from jobtide.condor.bindings import htcondor2
-from jobtide.condor.live import LiveSource
-from jobtide.job_poller import JobPoller
+from jobtide.producers.job_poller.poller import JobPoller
+from jobtide.sources.condor.bindings import htcondor2
+from jobtide.sources.condor.live import LiveSource
 from tests.benchmarks import finish, report
 from tests.servers import scratch
 from tests.servers.cgroups import OwnCgroups

@@ -9,12 +9,12 @@ from contextlib import closing
 from pathlib import Path
 from unittest.mock import patch
 
-from jobtide.bus import codec
-from jobtide.bus.events import CgroupEnd, CgroupStart
 from jobtide.bus.reader import Reader
-from jobtide.config import Nodes
-from jobtide.health import Health
-from jobtide.node_watcher import Watcher, files
+from jobtide.events import CgroupEnd, CgroupStart, codec
+from jobtide.producers.node_watcher import files
+from jobtide.producers.node_watcher.service import Watcher
+from jobtide.runtime.health import Health
+from jobtide.runtime.settings import Nodes
 from tests.benchmarks import cpu_seconds, finish, report, status
 from tests.servers import Process, scratch
 from tests.servers.cgroups import OwnCgroups, make_cgroup

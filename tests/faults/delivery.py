@@ -3,7 +3,7 @@
 import csv
 from collections import Counter, defaultdict
 
-from jobtide.bus.events import CgroupEnd, JobStatus
+from jobtide.events import CgroupEnd, JobStatus
 from tests.faults.nodes import CPU_SECONDS_PER_CORE
 
 # The findings that say why a cycle has no points.

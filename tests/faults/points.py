@@ -2,7 +2,7 @@
 
 import re
 
-from jobtide.graphite import path_part
+from jobtide.metrics.paths import path_part
 from tests.support.ads import collected
 
 # What changes by itself in the real pool. The simulated pool's same series are checked.

@@ -4,7 +4,7 @@ import json
 import threading
 from contextlib import contextmanager
 
-from jobtide.config import Pool
+from jobtide.runtime.settings import Pool
 from tests.servers.condor import AP1, AP2
 from tests.support import eventually
 from tests.support.ads import Cluster

@@ -6,7 +6,7 @@ import threading
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
-from jobtide.config import AGGREGATOR, POLLERS
+from jobtide.runtime.settings import AGGREGATOR, POLLERS
 from tests.faults.nodes import SAMPLE_SECONDS, Node
 from tests.faults.pools import CONDOR_CONFIG, RealPool
 from tests.servers import scratch
@@ -18,7 +18,11 @@ from tests.support import ROOT, free_port
 
 INTERVAL = 3
 # Closing zeros no longer wait for a schedd that does not answer: a file, its text, and the fault.
-PLANTED = ("processor/closing_zeros.py", "needs_jobs and point.origin in in_doubt", "False")
+PLANTED = (
+    "processors/processor/closing_zeros.py",
+    "needs_jobs and point.origin in in_doubt",
+    "False",
+)
 # Python's fork server prints this when its poller is killed in the middle of a request.
 _ORPHANS_LAST_WORDS = re.compile(
     r'Traceback.*\n  File "<string>".*\n.*forkserver.*\n( .*\n)*EOFError'

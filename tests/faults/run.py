@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from random import Random
 from typing import NamedTuple
 
-from jobtide.simulator import SimulatedSource
+from jobtide.sources.simulator.source import SimulatedSource
 from tests.faults import delivery
 from tests.faults.faults import KINDS, Faults, plan
 from tests.faults.nodes import SlurmLoad

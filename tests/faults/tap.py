@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
 
-from jobtide.bus import codec
-from jobtide.bus.catalogue import TOPICS
-from jobtide.bus.events import CgroupSample, Event, Metric
+from jobtide.events import CgroupSample, Event, Metric, codec
+from jobtide.events.catalogue import TOPICS
 
 CONSUMED = ("observations", "cgroups", "internal.sums", "metrics", "lifecycle")
 _READ = (*CONSUMED, "history", "findings", "dead-letters")

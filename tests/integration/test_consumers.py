@@ -17,10 +17,10 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import SerializationContext
 
 from jobtide import client
-from jobtide.bus import catalogue, codec
 from jobtide.bus.publisher import Publisher
 from jobtide.bus.sink import deliver
-from jobtide.health import Health
+from jobtide.events import catalogue, codec
+from jobtide.runtime.health import Health
 from tests.servers import HERE, Process, call, need
 from tests.servers.kafka import jars
 from tests.support import JOBTIDE, ROOT, eventually, free_port, http_get

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from jobtide.simulator.nodes import SimulatedNodes
+from jobtide.sources.simulator.nodes import SimulatedNodes
 from tests.servers import call, scratch
 from tests.servers.graphite import Graphite, install_graphite
 from tests.support import ROOT, eventually, http_get, jobtide

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from jobtide.bus.events import DeadLetter, Finding, JobStatus
-from jobtide.lifecycle import Identity, make
+from jobtide.events import DeadLetter, Finding, JobStatus
+from jobtide.events.lifecycle_builders import Identity, make
 from tests.faults import delivery
 from tests.faults.faults import KINDS
 from tests.faults.nodes import Stay

@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from jobtide.bus.events import Metric
 from jobtide.bus.publisher import Publisher
-from jobtide.graphite import path_part
-from jobtide.health import Health
+from jobtide.events import Metric
+from jobtide.metrics.paths import path_part
+from jobtide.runtime.health import Health
 from tests.servers.graphite import Graphite
 from tests.support import eventually, free_port, jobtide
 from tests.support.ads import job, slot, write_pool

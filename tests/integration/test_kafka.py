@@ -9,10 +9,10 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
-from jobtide.bus.events import Metric
 from jobtide.bus.publisher import Publisher
-from jobtide.health import Health
-from jobtide.simulator import SimulatedSource
+from jobtide.events import Metric
+from jobtide.runtime.health import Health
+from jobtide.sources.simulator.source import SimulatedSource
 from tests.support import complaint, eventually, free_port, graphite_values
 from tests.support.ads import collected, job, slot, write_pool
 from tests.support.trees import V2_JOB, v2_step, write_tree

@@ -13,8 +13,8 @@ import pytest
 import yaml
 
 from jobtide.cli.main import jobtide as commands
-from jobtide.config.loading import load_settings
-from jobtide.health import CounterName, GaugeName
+from jobtide.runtime.health import CounterName, GaugeName
+from jobtide.runtime.settings_loader import load_settings
 from tests.servers import call, need
 from tests.stack.compose import services
 from tests.support import JOBTIDE, ROOT

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from jobtide.prometheus_exporter import labelled
+from jobtide.consumers.prometheus_exporter.exporter import labelled
 from tests.servers import Process, need, scratch
 from tests.servers.condor import AP1, AP2, CondorPool
 from tests.support import eventually, free_port, graphite_values, http_get, jobtide

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from jobtide.job_poller import RUNNING_JOBS
+from jobtide.producers.job_poller.poller import RUNNING_JOBS
 from tests.servers.condor import AP1, AP2
 from tests.support import eventually, free_port, graphite_values, jobtide, json_lines
 from tests.support.ads import settings
@@ -117,7 +117,7 @@ def test_a_hung_schedd_lowers_coverage_and_a_hung_collector_leaves_a_gap(
 
 def test_a_slow_schedd_gets_all_the_time_that_the_setting_allows(condor):
     """By itself HTCondor gives up after 20 s."""
-    from jobtide.condor.live import LiveSource
+    from jobtide.sources.condor.live import LiveSource
 
     condor.submit(schedd=AP2)
     eventually(condor.busy_slots)

@@ -7,11 +7,11 @@ from contextlib import closing
 import pytest
 from confluent_kafka import admin
 
-from jobtide.bus.events import Metric
 from jobtide.bus.publisher import Publisher
 from jobtide.bus.sink import deliver
-from jobtide.errors import OutageError
-from jobtide.health import Health
+from jobtide.events import Metric
+from jobtide.runtime.errors import OutageError
+from jobtide.runtime.health import Health
 from tests.servers import call, need, scratch
 from tests.servers.condor import CondorPool
 from tests.servers.deployment import Deployment

@@ -6,7 +6,7 @@ import tomllib
 import pytest
 from hypothesis import given, settings
 
-from jobtide.graphite import line
+from jobtide.metrics.paths import line
 from tests.servers import call
 from tests.support import graphite_values, jobtide, strategies
 from tests.support.ads import NOW, Cluster, P, collected, write_pool

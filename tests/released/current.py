@@ -4,15 +4,15 @@ import contextlib
 
 import msgspec
 
-from jobtide.bus import catalogue, codec
 from jobtide.bus.embedded import embedded_broker
 from jobtide.cli.history import poll_history
 from jobtide.cli.main import jobtide
-from jobtide.condor import Answer
-from jobtide.condor.ads import AdReader
-from jobtide.config import Pool
-from jobtide.config.loading import load_settings
-from jobtide.health import Health
+from jobtide.events import catalogue, codec
+from jobtide.runtime.health import Health
+from jobtide.runtime.settings import Pool
+from jobtide.runtime.settings_loader import load_settings
+from jobtide.sources.condor.ads import AdReader
+from jobtide.sources.condor.interface import Answer
 
 COMMAND = jobtide
 EXAMPLES = catalogue.FOLDER / "examples.jsonl"

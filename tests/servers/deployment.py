@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 
-from jobtide.config.loading import load_settings
+from jobtide.runtime.settings_loader import load_settings
 from tests.servers import Process
 from tests.support import JOBTIDE, free_port, http_get, jobtide, json_lines
 

@@ -5,10 +5,10 @@ import json
 import msgspec
 
 from jobtide.cli.collect import evaluate, observe
-from jobtide.condor import Answer
-from jobtide.condor.ads import AdReader
-from jobtide.config import Pool, Settings
-from jobtide.processor.legacy import rules_for
+from jobtide.metrics.legacy import rules_for
+from jobtide.runtime.settings import Pool, Settings
+from jobtide.sources.condor.ads import AdReader
+from jobtide.sources.condor.interface import Answer
 
 NOW = 1_750_000_020
 POOL = Pool(collector="cm.example.org", site="site")

@@ -4,15 +4,14 @@ from collections import defaultdict
 
 from confluent_kafka import Message, TopicPartition, murmur2
 
-from jobtide import processor
-from jobtide.bus import codec
-from jobtide.bus.catalogue import TOPIC_OF
-from jobtide.bus.events import Finding, Metric
 from jobtide.bus.partition import Partition
 from jobtide.bus.polls import publish_poll
 from jobtide.cli.sources import poll_of
-from jobtide.health import Health
-from jobtide.step_aggregator.stage import AggregatorStage
+from jobtide.events import Finding, Metric, codec
+from jobtide.events.catalogue import TOPIC_OF
+from jobtide.processors.processor import service as processor
+from jobtide.processors.step_aggregator.stage import AggregatorStage
+from jobtide.runtime.health import Health
 from tests.support.ads import NOW
 
 

@@ -1,6 +1,6 @@
 """Made-up events of node watchers."""
 
-from jobtide.bus.events import CgroupEnd, CgroupSample, CgroupStart, TaskCounters
+from jobtide.events import CgroupEnd, CgroupSample, CgroupStart, TaskCounters
 from tests.support.ads import NOW
 
 S = "collect.slurm.lab.hpc"

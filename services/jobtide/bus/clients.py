@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from jobtide.config import Settings
-from jobtide.errors import InputError, OutageError
+from jobtide.runtime.errors import InputError, OutageError
+from jobtide.runtime.settings import Settings
 
 Client = TypeVar("Client")
 

@@ -16,13 +16,13 @@ from confluent_kafka import (
 )
 
 from jobtide.bus.clients import Connection
-from jobtide.bus.events import DeadLetter, Event, Finding
 from jobtide.bus.partition import Partition
 from jobtide.bus.publisher import Publisher
 from jobtide.bus.stage import Service
-from jobtide.config import Settings
-from jobtide.errors import OutageError
-from jobtide.health import Health
+from jobtide.events import DeadLetter, Event, Finding
+from jobtide.runtime.errors import OutageError
+from jobtide.runtime.health import Health
+from jobtide.runtime.settings import Settings
 
 _BATCH_SECONDS = 0.2
 _COMMIT_SECONDS = 1

@@ -13,10 +13,10 @@ from typing import Any
 from confluent_kafka import cimpl
 from msgspec.structs import replace
 
-from jobtide.bus.catalogue import TOPICS
 from jobtide.bus.topics import wanted_partitions
-from jobtide.config import Settings
-from jobtide.errors import OutageError
+from jobtide.events.catalogue import TOPICS
+from jobtide.runtime.errors import OutageError
+from jobtide.runtime.settings import Settings
 
 _PRODUCER = 0
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {

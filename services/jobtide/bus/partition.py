@@ -7,12 +7,11 @@ from collections.abc import Sequence
 import msgspec
 from confluent_kafka import Message, TopicPartition
 
-from jobtide.bus import codec
-from jobtide.bus.catalogue import TOPIC_OF, TOPICS
 from jobtide.bus.clients import MAX_MESSAGE_BYTES
-from jobtide.bus.events import DeadLetter, Event, Finding, PollEnd
 from jobtide.bus.stage import Place, StageFactory
-from jobtide.health import Health
+from jobtide.events import DeadLetter, Event, Finding, PollEnd, codec
+from jobtide.events.catalogue import TOPIC_OF, TOPICS
+from jobtide.runtime.health import Health
 
 log = logging.getLogger(__name__)
 

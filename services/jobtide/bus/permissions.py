@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from jobtide.bus.catalogue import TOPICS
+from jobtide.events.catalogue import TOPICS
 
 SERVICES = sorted({name for topic in TOPICS.values() for name in topic.producers + topic.consumers})
 

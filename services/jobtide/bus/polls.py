@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from confluent_kafka import murmur2
 from msgspec.structs import replace
 
-from jobtide.bus.events import Event, PollEnd, Source, new_id
 from jobtide.bus.sink import Sink
-from jobtide.errors import OutageError
-from jobtide.health import Health
+from jobtide.events import Event, PollEnd, Source, new_id
+from jobtide.runtime.errors import OutageError
+from jobtide.runtime.health import Health
 
 # Takes the cycle and the poll's id; gives each source's status and events as it answers.
 Poll = Callable[[int, str], Iterable[tuple[Source, Sequence[Event]]]]

@@ -5,14 +5,13 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from jobtide.bus import codec
-from jobtide.bus.catalogue import TOPIC_OF
 from jobtide.bus.clients import Connection
-from jobtide.bus.events import Event
 from jobtide.bus.topics import ensure_topics, topics_of
-from jobtide.config import Registry, Settings
-from jobtide.errors import OutageError
-from jobtide.health import Health
+from jobtide.events import Event, codec
+from jobtide.events.catalogue import TOPIC_OF
+from jobtide.runtime.errors import OutageError
+from jobtide.runtime.health import Health
+from jobtide.runtime.settings import Registry, Settings
 
 _RETRY_PAUSES_SECONDS = (0.2, 1.0)
 

@@ -17,12 +17,11 @@ from confluent_kafka import (
     murmur2,
 )
 
-from jobtide.bus import codec
 from jobtide.bus.clients import Connection
-from jobtide.bus.events import Event
 from jobtide.bus.topics import ensure_topics
-from jobtide.config import Settings
-from jobtide.errors import OutageError
+from jobtide.events import Event, codec
+from jobtide.runtime.errors import OutageError
+from jobtide.runtime.settings import Settings
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ import urllib.error
 import urllib.request
 from typing import Any
 
-from jobtide.bus import catalogue
-from jobtide.config import Registry
-from jobtide.errors import InputError, OutageError
-from jobtide.text import read_secret
-from jobtide.web import Response
+from jobtide.events import catalogue
+from jobtide.runtime.errors import InputError, OutageError
+from jobtide.runtime.http import Response
+from jobtide.runtime.settings import Registry
+from jobtide.runtime.text import read_secret
 
 _CONTENT_TYPE = "application/vnd.schemaregistry.v1+json"
 _TIMEOUT_SECONDS = 5

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import BinaryIO, Protocol
 
-from jobtide.bus.codec import to_json_line
-from jobtide.bus.events import Event
-from jobtide.errors import OutageError
+from jobtide.events import Event
+from jobtide.events.codec import to_json_line
+from jobtide.runtime.errors import OutageError
 
 
 class Sink(Protocol):

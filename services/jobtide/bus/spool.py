@@ -13,12 +13,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from jobtide.bus import codec
-from jobtide.bus.catalogue import TOPIC_OF
-from jobtide.bus.events import CgroupSample, Event
 from jobtide.bus.publisher import Publisher
-from jobtide.errors import InputError, OutageError
-from jobtide.health import Health
+from jobtide.events import CgroupSample, Event, codec
+from jobtide.events.catalogue import TOPIC_OF
+from jobtide.runtime.errors import InputError, OutageError
+from jobtide.runtime.health import Health
 
 log = logging.getLogger(__name__)
 

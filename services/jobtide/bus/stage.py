@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from jobtide.bus.events import Event
+from jobtide.events import Event
 
 
 class Checkpoint(NamedTuple):

@@ -7,10 +7,10 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from jobtide.bus.catalogue import TOPICS
 from jobtide.bus.clients import Connection
-from jobtide.config import Settings
-from jobtide.errors import OutageError
+from jobtide.events.catalogue import TOPICS
+from jobtide.runtime.errors import OutageError
+from jobtide.runtime.settings import Settings
 
 _BROKER_DEFAULT = -1
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import click
 
-from jobtide.bus.catalogue import TOPICS
-from jobtide.bus.codec import to_json_line
-from jobtide.bus.events import Event
 from jobtide.bus.permissions import SERVICES, permissions_of
 from jobtide.bus.reader import Reader
 from jobtide.bus.topics import ensure_topics
 from jobtide.cli.options import options, settings_from
-from jobtide.cli.stopping import stop_on_signals
-from jobtide.errors import InputError
+from jobtide.events import Event
+from jobtide.events.catalogue import TOPICS
+from jobtide.events.codec import to_json_line
+from jobtide.runtime.errors import InputError
+from jobtide.runtime.signals import stop_on_signals
 
 
 @click.command()

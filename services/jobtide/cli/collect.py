@@ -11,16 +11,16 @@ from typing import Any
 
 import click
 
-from jobtide.bus.events import Finding
 from jobtide.cli.options import SOURCE, options, settings_from
 from jobtide.cli.sources import ad_source, poll_of
-from jobtide.condor import AdSource
-from jobtide.config import POLLERS, Settings
-from jobtide.graphite import line, number
-from jobtide.processor.join import Observed, join
-from jobtide.processor.legacy import LegacyRules, rules_for
-from jobtide.processor.rules import Rules
-from jobtide.processor.series import points, source_findings
+from jobtide.events import Finding
+from jobtide.metrics.join.condor import Observed, join
+from jobtide.metrics.legacy import LegacyRules, rules_for
+from jobtide.metrics.paths import line, number
+from jobtide.metrics.points import points, source_findings
+from jobtide.metrics.rules import Rules
+from jobtide.runtime.settings import POLLERS, Settings
+from jobtide.sources.condor.interface import AdSource
 
 log = logging.getLogger(__name__)
 

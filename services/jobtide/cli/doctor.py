@@ -9,11 +9,11 @@ import click
 
 from jobtide.bus.permissions import SERVICES
 from jobtide.cli.options import options, settings_from
-from jobtide.config import AGGREGATOR, POLLERS, Settings
-from jobtide.doctor import Check, examine
-from jobtide.doctor.verdict import Verdict
-from jobtide.errors import InputError
-from jobtide.state import state_folder
+from jobtide.runtime.errors import InputError
+from jobtide.runtime.settings import AGGREGATOR, POLLERS, Settings
+from jobtide.runtime.state import state_folder
+from jobtide.tools.doctor.checks import Check, examine
+from jobtide.tools.doctor.verdict import Verdict
 
 _CENTRAL = (*POLLERS, "history-poller", AGGREGATOR, "processor", "graphite-forwarder")
 _WITH_STATE = {"node-watcher", "history-poller", "lifecycle-reporter"}
@@ -48,7 +48,7 @@ def doctor(services: tuple[str, ...], **flags: Any) -> int:
 
 
 def _check_cgroups(settings: Settings) -> Iterator[Verdict]:
-    from jobtide.node_watcher.layout import discover
+    from jobtide.producers.node_watcher.layout import discover
 
     root = settings.nodes.cgroup_root
     trees, _ = discover(root, settings.nodes.condor_cgroup)

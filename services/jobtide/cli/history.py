@@ -13,20 +13,20 @@ from typing import Any
 
 import click
 
-from jobtide.bus.events import FinishedJob
 from jobtide.cli.options import FILE, SERVICE, options, serve_health, settings_from
 from jobtide.cli.services import exit_status, sink_for
 from jobtide.cli.sources import pool_of_files, pool_source
-from jobtide.cli.stopping import stop_on_signals
-from jobtide.condor import Answer, HistorySource
-from jobtide.condor.files import AdFile
-from jobtide.config import Pool, Settings
-from jobtide.errors import InputError, require_extra
-from jobtide.health import Health
-from jobtide.history_poller import HistoryPoller
-from jobtide.history_poller.ads import HistoryAd, finished_job, history_query
-from jobtide.history_poller.cursor import Cursor, Cursors, news_in, request_after
-from jobtide.state import claim_state_file, load_state, save_state
+from jobtide.events import FinishedJob
+from jobtide.producers.history_poller.ads import HistoryAd, finished_job, history_query
+from jobtide.producers.history_poller.cursor import Cursor, Cursors, news_in, request_after
+from jobtide.producers.history_poller.service import HistoryPoller
+from jobtide.runtime.errors import InputError, require_extra
+from jobtide.runtime.health import Health
+from jobtide.runtime.settings import Pool, Settings
+from jobtide.runtime.signals import stop_on_signals
+from jobtide.runtime.state import claim_state_file, load_state, save_state
+from jobtide.sources.condor.files import AdFile
+from jobtide.sources.condor.interface import Answer, HistorySource
 
 log = logging.getLogger(__name__)
 
@@ -91,8 +91,8 @@ def report(
         raise InputError(f"{out}: not a folder")
     for module in ("matplotlib", "jinja2"):
         require_extra(module, "report")
-    from jobtide.report import write_report
-    from jobtide.report.tally import Tally
+    from jobtide.tools.report.files import write_report
+    from jobtide.tools.report.tally import Tally
 
     missing: list[str] = []
     failed: list[str] = []

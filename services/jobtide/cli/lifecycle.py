@@ -14,17 +14,17 @@ from typing import Any
 
 import click
 
-from jobtide.bus.events import Event
 from jobtide.bus.sink import Printer, deliver
 from jobtide.cli.options import FILE, options, serve_health, settings_from
 from jobtide.cli.services import exit_status, sink_for
-from jobtide.cli.stopping import stop_on_signals
-from jobtide.config import Settings
-from jobtide.errors import InputError, JobtideError, OutageError
-from jobtide.health import Health
-from jobtide.lifecycle_reporter import LogReporter, Progress
-from jobtide.state import claim_state_file, load_state, save_state
-from jobtide.views.progress import Tasks, progress_table
+from jobtide.events import Event
+from jobtide.producers.lifecycle_reporter.reporter import LogReporter, Progress
+from jobtide.runtime.errors import InputError, JobtideError, OutageError
+from jobtide.runtime.health import Health
+from jobtide.runtime.settings import Settings
+from jobtide.runtime.signals import stop_on_signals
+from jobtide.runtime.state import claim_state_file, load_state, save_state
+from jobtide.tools.progress.tasks import Tasks, progress_table
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +87,7 @@ def report_wrapped(
     flags: dict[str, Any],
     described: dict[str, str | None],
 ) -> None:
-    from jobtide.wrapper.events import WrappedJob
+    from jobtide.producers.wrapper.events import WrappedJob
 
     settings = settings_from(flags)
     job = WrappedJob(os.environ, described, settings.lifecycle)
@@ -133,7 +133,7 @@ def progress(
 ) -> None:
     """Each task's jobs by state, and its failures. TASK is a task's id, or its number."""
     from jobtide.bus.reader import Reader
-    from jobtide.bus.search import events_in
+    from jobtide.tools.search import events_in
 
     settings, tasks = settings_from(flags), Tasks()
 

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-from jobtide.errors import JobtideError
+from jobtide.runtime.errors import JobtideError
 
 # Each command's module in this package.
 _COMMANDS = {

@@ -9,14 +9,14 @@ from typing import Any
 
 import click
 
-from jobtide.bus.events import Event, StepStats
 from jobtide.bus.sink import Sink, deliver
 from jobtide.cli.options import FILE, SERVICE, options, serve_health, settings_from
 from jobtide.cli.services import run_consumer, sink_for
-from jobtide.cli.stopping import stop_on_signals
-from jobtide.config import AGGREGATOR, Settings
-from jobtide.errors import JobtideError, OutageError
-from jobtide.health import Health
+from jobtide.events import Event, StepStats
+from jobtide.runtime.errors import JobtideError, OutageError
+from jobtide.runtime.health import Health
+from jobtide.runtime.settings import AGGREGATOR, Settings
+from jobtide.runtime.signals import stop_on_signals
 
 _LAST_DELIVERY_SECONDS = 3
 
@@ -30,7 +30,7 @@ def node_watcher(
     cgroup_root: str | None, interval: float | None, once: bool, to_stdout: bool, **flags: Any
 ) -> None:
     """Publish the start, usage and end of this node's jobs and steps."""
-    from jobtide.node_watcher import Watcher
+    from jobtide.producers.node_watcher.service import Watcher
 
     settings = settings_from(flags | {"nodes.cgroup_root": cgroup_root, "nodes.interval": interval})
     health = Health("node-watcher", settings.nodes.interval)
@@ -52,8 +52,8 @@ def node_watcher(
 def _watch_through_spool(settings: Settings, health: Health) -> None:
     from jobtide.bus.publisher import Publisher
     from jobtide.bus.spool import Spool
-    from jobtide.node_watcher import Watcher, host_name
-    from jobtide.state import claim_state_file
+    from jobtide.producers.node_watcher.service import Watcher, host_name
+    from jobtide.runtime.state import claim_state_file
 
     # A step can be read for only about 5 ms after its task ends: no thread may hog that time.
     sys.setswitchinterval(0.0005)
@@ -75,7 +75,7 @@ def simulate_nodes(
     settings: Settings, sink: Sink, health: Health, stop: threading.Event | None
 ) -> None:
     """Until `stop`; without it, once."""
-    from jobtide.simulator.nodes import SimulatedNodes
+    from jobtide.sources.simulator.nodes import SimulatedNodes
 
     interval = min(settings.nodes.interval, settings.interval)
     nodes = SimulatedNodes(interval)
@@ -97,7 +97,7 @@ def simulate_nodes(
 @options(*SERVICE)
 def step_aggregator(**flags: Any) -> None:
     """Merge each job's nodes into step statistics and totals."""
-    from jobtide.step_aggregator import service
+    from jobtide.processors.step_aggregator.service import service
 
     run_consumer(AGGREGATOR, service, settings_from(flags))
 
@@ -110,10 +110,10 @@ def step_aggregator(**flags: Any) -> None:
 @options("cluster", "kafka", "json")
 def stat(job: str, files: tuple[Path, ...], as_json: bool, **flags: Any) -> None:
     """A Slurm job's steps, as sstat shows them but with no call to any node."""
-    from jobtide.bus.codec import to_json_line
-    from jobtide.bus.search import events_in
-    from jobtide.step_aggregator import step_stats
-    from jobtide.views.stat import last_of_each, stat_table
+    from jobtide.events.codec import to_json_line
+    from jobtide.processors.step_aggregator.service import step_stats
+    from jobtide.tools.search import events_in
+    from jobtide.tools.stat.table import last_of_each, stat_table
 
     settings = settings_from(flags)
     job_id, _, step = job.partition(".")
@@ -134,7 +134,7 @@ def stat(job: str, files: tuple[Path, ...], as_json: bool, **flags: Any) -> None
 
 
 def steps_on_bus(settings: Settings, job_id: str) -> list[StepStats]:
-    from jobtide.bus.search import find_events, slurm_key
+    from jobtide.tools.search import find_events, slurm_key
 
     key = slurm_key(settings, job_id)
     return find_events(settings, "steps", StepStats, key, lambda last: last.job_start_epoch)

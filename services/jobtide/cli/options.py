@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from jobtide.config import Settings, split_address
-from jobtide.config.loading import load_settings
-from jobtide.errors import InputError
-from jobtide.health import Health
-from jobtide.logs import start_logging
+from jobtide.runtime.errors import InputError
+from jobtide.runtime.health import Health
+from jobtide.runtime.logs import start_logging
+from jobtide.runtime.settings import Settings, split_address
+from jobtide.runtime.settings_loader import load_settings
 
 if TYPE_CHECKING:
-    from jobtide.web import Response
+    from jobtide.runtime.http import Response
 
 log = logging.getLogger(__name__)
 
@@ -75,13 +75,13 @@ def settings_from(flags: dict[str, Any]) -> Settings:
 
 def serve_health(settings: Settings, services: Sequence[Health]) -> None:
     if settings.health.address:
-        from jobtide.health import endpoints
+        from jobtide.runtime import health_endpoints as endpoints
 
         endpoints.serve_health(settings.health.address, services)
 
 
 def listen_on(address: str, answer: "Callable[[str], Response]") -> None:
-    from jobtide.web import serve
+    from jobtide.runtime.http import serve
 
     try:
         host, port = split_address(address)

@@ -11,17 +11,17 @@ from typing import Any
 
 import click
 
-from jobtide.bus.events import Finding, FinishedJob, JobEfficiency, Metric, StepStats
 from jobtide.bus.reader import Reader
-from jobtide.bus.search import find_events, read_events, slurm_key
 from jobtide.cli.options import SERVICE, listen_on, options, serve_health, settings_from
-from jobtide.cli.stopping import stop_on_signals
-from jobtide.config import Settings
-from jobtide.errors import InputError, JobtideError, OutageError
-from jobtide.health import Health
-from jobtide.views.cycles import CycleCollector, IdlestJobs
-from jobtide.views.job import JobEvents, as_text, explain
-from jobtide.views.stat import last_of_each
+from jobtide.events import Finding, FinishedJob, JobEfficiency, Metric, StepStats
+from jobtide.metrics.cycles import CycleCollector, IdlestJobs
+from jobtide.runtime.errors import InputError, JobtideError, OutageError
+from jobtide.runtime.health import Health
+from jobtide.runtime.settings import Settings
+from jobtide.runtime.signals import stop_on_signals
+from jobtide.tools.job.summary import JobEvents, as_text, explain
+from jobtide.tools.search import find_events, read_events, slurm_key
+from jobtide.tools.stat.table import last_of_each
 
 Show = Callable[[int, dict[str, float]], None]
 
@@ -34,7 +34,7 @@ def live_table(settings: Settings, since: float | None) -> Iterator[Show]:
     from rich.live import Live
     from rich.text import Text
 
-    from jobtide.views.table import cycle_view
+    from jobtide.tools.top.table import cycle_view
 
     jobs = IdlestJobs()
     footer = Text(f"\nKafka at {settings.kafka['bootstrap.servers']}", "dim")
@@ -97,8 +97,8 @@ def top(once: bool, **flags: Any) -> None:
 @options(*SERVICE)
 def prometheus_exporter(listen: str, **flags: Any) -> None:
     """Serve the metrics for Prometheus to scrape, at /metrics."""
-    from jobtide.prometheus_exporter import Exporter
-    from jobtide.web import PROMETHEUS_TEXT, Response
+    from jobtide.consumers.prometheus_exporter.exporter import Exporter
+    from jobtide.runtime.http import PROMETHEUS_TEXT, Response
 
     settings = settings_from(flags)
     health = Health("prometheus-exporter", settings.interval)

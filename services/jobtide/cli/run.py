@@ -12,11 +12,8 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from jobtide import graphite_forwarder, processor, step_aggregator
-from jobtide.bus.catalogue import TOPICS
 from jobtide.bus.consumer import consume
 from jobtide.bus.embedded import embedded_broker
-from jobtide.bus.events import Metric
 from jobtide.bus.polls import keep_polling
 from jobtide.bus.publisher import Publisher
 from jobtide.bus.reader import Reader
@@ -27,15 +24,20 @@ from jobtide.cli.nodes import simulate_nodes
 from jobtide.cli.options import SERVICE, SOURCE, options, serve_health, settings_from
 from jobtide.cli.questions import Show, live_table
 from jobtide.cli.sources import ad_source, poll_of, pool_source
-from jobtide.cli.stopping import stop_on_signals
-from jobtide.cli.supervisor import Supervisor
-from jobtide.condor import AdSource
-from jobtide.config import AGGREGATOR, POLLERS, Settings
-from jobtide.errors import OutageError
-from jobtide.graphite import line
-from jobtide.health import Health
-from jobtide.schedule import cycle_at, cycles
-from jobtide.views.cycles import CycleCollector
+from jobtide.consumers.graphite_forwarder import service as graphite_forwarder
+from jobtide.events import Metric
+from jobtide.events.catalogue import TOPICS
+from jobtide.metrics.cycles import CycleCollector
+from jobtide.metrics.paths import line
+from jobtide.processors.processor import service as processor
+from jobtide.processors.step_aggregator import service as step_aggregator
+from jobtide.runtime.errors import OutageError
+from jobtide.runtime.health import Health
+from jobtide.runtime.schedule import cycle_at, cycles
+from jobtide.runtime.settings import AGGREGATOR, POLLERS, Settings
+from jobtide.runtime.signals import stop_on_signals
+from jobtide.sources.condor.interface import AdSource
+from jobtide.tools.run.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from jobtide.bus import catalogue
 from jobtide.bus.registry import SiteRegistry, answer_from, built_in_answers, subject_of
 from jobtide.cli.options import listen_on, options, settings_from
-from jobtide.cli.stopping import stop_on_signals
-from jobtide.errors import InputError
-from jobtide.logs import start_logging
-from jobtide.views.reference import reference as events_page
+from jobtide.events import catalogue
+from jobtide.runtime.errors import InputError
+from jobtide.runtime.logs import start_logging
+from jobtide.runtime.signals import stop_on_signals
+from jobtide.tools.schemas.reference import reference as events_page
 
 
 @click.group()

@@ -12,10 +12,10 @@ from jobtide.bus.sink import Printer, Sink
 from jobtide.bus.stage import Service
 from jobtide.cli.options import SERVICE, SOURCE, options, serve_health, settings_from
 from jobtide.cli.sources import ad_source, poll_of
-from jobtide.cli.stopping import stop_on_signals
-from jobtide.config import Settings
-from jobtide.health import Health
-from jobtide.schedule import cycles
+from jobtide.runtime.health import Health
+from jobtide.runtime.schedule import cycles
+from jobtide.runtime.settings import Settings
+from jobtide.runtime.signals import stop_on_signals
 
 
 def sink_for(settings: Settings, health: Health, to_stdout: bool) -> Sink:
@@ -75,7 +75,7 @@ def job_poller(**flags: Any) -> int:
 @options("pool", "site", "demo", *SERVICE, "legacy")
 def processor(**flags: Any) -> None:
     """Join slots and jobs, and publish efficiency and metrics."""
-    from jobtide.processor import service
+    from jobtide.processors.processor.service import service
 
     run_consumer("processor", service, settings_from(flags))
 
@@ -84,6 +84,6 @@ def processor(**flags: Any) -> None:
 @options("graphite", *SERVICE)
 def graphite_forwarder(**flags: Any) -> None:
     """Forward the metrics to carbon."""
-    from jobtide.graphite_forwarder import service
+    from jobtide.consumers.graphite_forwarder.service import service
 
     run_consumer("graphite-forwarder", service, settings_from(flags))

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from jobtide import wrapper
+from jobtide.producers.wrapper import service as wrapper
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

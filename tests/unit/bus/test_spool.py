@@ -1,10 +1,9 @@
 import pytest
 
-from jobtide.bus import codec
-from jobtide.bus.events import CgroupEnd
 from jobtide.bus.spool import Spool
-from jobtide.errors import OutageError
-from jobtide.health import Health
+from jobtide.events import CgroupEnd, codec
+from jobtide.runtime.errors import OutageError
+from jobtide.runtime.health import Health
 from tests.support.nodes import end, sample
 
 

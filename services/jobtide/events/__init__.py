@@ -1,0 +1,56 @@
+"""Every event, as a class."""
+
+from jobtide.events.base import Event, all_known, job_key, new_id, schedd_of
+from jobtide.events.history import FinishedJob
+from jobtide.events.lifecycle import JobMeta, JobProcessing, JobStatus, TaskMeta
+from jobtide.events.nodes import (
+    CgroupEnd,
+    CgroupSample,
+    CgroupStart,
+    JobState,
+    JobUsage,
+    NodeEvent,
+    StepStats,
+    TaskCounters,
+)
+from jobtide.events.observations import Figures, Job, PollEnd, Slot, Source
+from jobtide.events.results import (
+    DeadLetter,
+    Finding,
+    GroupSums,
+    JobEfficiency,
+    Metric,
+    PartialSums,
+)
+
+__all__ = [
+    "CgroupEnd",
+    "CgroupSample",
+    "CgroupStart",
+    "DeadLetter",
+    "Event",
+    "Figures",
+    "Finding",
+    "FinishedJob",
+    "GroupSums",
+    "Job",
+    "JobEfficiency",
+    "JobMeta",
+    "JobProcessing",
+    "JobState",
+    "JobStatus",
+    "JobUsage",
+    "Metric",
+    "NodeEvent",
+    "PartialSums",
+    "PollEnd",
+    "Slot",
+    "Source",
+    "StepStats",
+    "TaskCounters",
+    "TaskMeta",
+    "all_known",
+    "job_key",
+    "new_id",
+    "schedd_of",
+]

@@ -1,0 +1,42 @@
+"""Merge each job's nodes: StepStats for `stat`, and JobUsage for the processor.
+
+It acts as a poller: each cycle, its partition p sends its jobs and a PollEnd to partition p of the
+observations. Its state goes to a compacted topic once a cycle, and is reloaded on assignment.
+"""
+
+import time
+from collections.abc import Iterable
+
+from jobtide.bus.reader import Reader
+from jobtide.bus.stage import Service, Stage
+from jobtide.bus.topics import ensure_topics
+from jobtide.events import Event, NodeEvent, StepStats
+from jobtide.events.catalogue import ALIGNED_TOPICS
+from jobtide.processors.step_aggregator.runs import Run
+from jobtide.processors.step_aggregator.stage import AggregatorStage
+from jobtide.runtime.errors import InputError
+from jobtide.runtime.health import Health
+from jobtide.runtime.settings import Settings
+
+
+def service(settings: Settings, health: Health) -> Service:
+    def stage(partition: int, note: str) -> Stage:
+        counts = ensure_topics(settings, ALIGNED_TOPICS, create=False)
+        if len(set(counts.values())) > 1:
+            raise InputError(f"these topics need the same number of partitions: {counts}")
+        with Reader(settings, "internal.jobs", partition=partition) as reader:
+            return AggregatorStage(note, reader.latest(), counts["cgroups"], settings, time.time())
+
+    return Service({"cgroups": stage})
+
+
+def step_stats(events: Iterable[Event]) -> list[StepStats]:
+    """The steps of each job's last run, from recorded events, as of the last of them."""
+    runs: dict[str, Run] = {}
+    now = 0.0
+    for event in sorted((e for e in events if isinstance(e, NodeEvent)), key=lambda e: e.epoch):
+        key, now = event.key(), event.epoch
+        if key not in runs or runs[key].is_followed_by(event, now):
+            runs[key] = Run.of(event)
+        runs[key].apply(event, now, float("inf"))
+    return [run.stats(step, now) for run in runs.values() for step in run.steps]

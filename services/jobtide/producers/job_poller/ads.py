@@ -1,0 +1,32 @@
+from jobtide.sources.condor.ads import Ad, Real, Text, Whole, attribute
+
+# Running, transferring output, suspended: the job holds its slot.
+RUNNING = (2, 6, 7)
+
+
+class JobAd(Ad):
+    my_types = ("job",)
+    telltales = ("status",)
+
+    job_id: Text = attribute("GlobalJobId")
+    status: Whole = attribute("JobStatus")
+    universe: Whole = attribute("JobUniverse")
+    owner: Text = attribute("Owner")
+    remote_host: Text = attribute("RemoteHost")
+    remote_pool: Text = attribute("RemotePool")
+    acct_group: Text = attribute("AcctGroup")
+    accounting_group: Text = attribute("AccountingGroup")
+    queue: Text = attribute("MATCH_APF_QUEUE")
+    user_cpu_seconds: Real = attribute("RemoteUserCpu")
+    system_cpu_seconds: Real = attribute("RemoteSysCpu")
+    sampled_age_seconds: Whole = attribute("StatsLifetimeStarter")
+    first_start_epoch: Whole = attribute("JobStartDate")
+    run_start_epoch: Whole = attribute("JobCurrentStartDate")
+    server_epoch: Whole = attribute("ServerTime")
+    matched_cpus: Whole = attribute("MachineAttrCpus0")
+    # The schedd rounds ResidentSetSize up by as much as a quarter.
+    raw_rss_kib: Whole = attribute("ResidentSetSize_RAW")
+    rss_kib: Whole = attribute("ResidentSetSize")
+    used_gpus: Real = attribute("GPUsAverageUsage")
+    status_epoch: Whole = attribute("EnteredCurrentStatus")
+    hold_code: Whole = attribute("HoldReasonCode")

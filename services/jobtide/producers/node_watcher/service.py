@@ -1,0 +1,176 @@
+"""Watch this node's job cgroups: a start and an end for each, and samples in between.
+
+inotify tells of a folder within a millisecond, which is the only chance to read a short step.
+A rescan before each sweep makes up for what inotify lost.
+"""
+
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
+
+from jobtide.events import NodeEvent
+from jobtide.producers.node_watcher.layout import Tree, discover
+from jobtide.producers.node_watcher.notifications import Change, Notifications
+from jobtide.producers.node_watcher.tracker import Difference, Tracker
+from jobtide.runtime.errors import InputError
+from jobtide.runtime.health import Health
+from jobtide.runtime.settings import Nodes
+
+log = logging.getLogger(__name__)
+
+# Takes events, and the state to keep with them. It must not wait for the network.
+Output = Callable[[Sequence[NodeEvent], Mapping[str, bytes | None]], None]
+
+# A difference that lasts this long is not just a notification on its way.
+_SETTLE_SECONDS = 0.2
+_WAITING_POLL_SECONDS = 0.01
+# Linux 6.1 leaks a watch for each removed cgroup, until the root is watched anew.
+_REMOVALS_PER_WATCH = 2000
+
+
+def host_name() -> str:
+    return socket.gethostname().partition(".")[0]
+
+
+class Watcher:
+    def __init__(
+        self, settings: Nodes, output: Output, health: Health, saved: Mapping[str, bytes]
+    ) -> None:
+        self._root = os.path.realpath(settings.cgroup_root)
+        if not os.path.isdir(self._root):
+            raise InputError(f"{settings.cgroup_root}: no such folder of cgroups")
+        self._settings = settings
+        self._output = output
+        self._health = health
+        self._tracker = Tracker(settings, host_name(), saved)
+        self._lock = threading.Lock()
+        self._wake = threading.Event()
+        self._tree_at: dict[str, Tree] = {}
+        self._nurseries: list[str] = []
+        self._needs_rescan = False
+        self._removals = 0
+
+    def once(self) -> None:
+        self._discover()
+        self._begin()
+        self.sweep()
+
+    def run(self, stop: threading.Event) -> None:
+        notifications = Notifications(self._on_change)
+        try:
+            self._watch(notifications)
+            self._begin()
+            next_sweep = time.monotonic()
+            while not stop.is_set():
+                self._health.turn()
+                if not notifications.is_alive():
+                    self._health.fail("inotify", "the inotify observer died; starting another")
+                    notifications.close()
+                    notifications = Notifications(self._on_change)
+                    next_sweep = time.monotonic() + min(self._settings.interval, 1)
+                is_due = time.monotonic() >= next_sweep
+                if is_due or self._needs_rescan:
+                    self._rescan(notifications)
+                if is_due:
+                    next_sweep = max(next_sweep + self._settings.interval, time.monotonic())
+                    self.sweep()
+                self._hand_over()
+                pause = _WAITING_POLL_SECONDS if self._tracker.is_waiting else 0.5
+                self._wake.wait(min(pause, max(next_sweep - time.monotonic(), 0)))
+        finally:
+            notifications.close()
+        self._hand_over()
+
+    def sweep(self) -> None:
+        for key in list(self._tracker.jobs):
+            # One job at a time, so that a notification never waits for the whole sweep.
+            with self._lock:
+                self._tracker.sample(key, time.time())
+            if self._wake.is_set():
+                self._hand_over()
+        self._hand_over()
+        self._health.gauges["jobs_tracked"] = len(self._tracker.jobs)
+        self._health.gauges["unknown_cgroups"] = len(self._tracker.unknown)
+
+    def drift(self) -> list[Difference]:
+        with self._lock:
+            return list(self._tracker.differences())
+
+    def _begin(self) -> None:
+        if not self._tracker.trees:
+            log.warning("no Slurm or HTCondor cgroups beneath %s, so far", self._root)
+        with self._lock:
+            self._tracker.rescan(time.time())
+        self._hand_over()
+
+    def _hand_over(self) -> None:
+        self._wake.clear()
+        with self._lock:
+            self._tracker.announce_due(time.time())
+            events, state = self._tracker.take()
+        if events or state:
+            self._output(events, state)
+
+    def _discover(self) -> None:
+        trees, self._nurseries = discover(self._root, self._settings.condor_cgroup)
+        with self._lock:
+            self._tracker.use(trees)
+            self._tree_at = {base: tree for tree in trees for base in tree.listed}
+
+    def _watch(self, notifications: Notifications) -> bool:
+        self._discover()
+        folders: dict[str, Literal["top", "v1", "v2"]] = dict.fromkeys(self._nurseries, "top")
+        folders |= {base: "v2" if tree.is_v2 else "v1" for base, tree in self._tree_at.items()}
+        anew = self._removals >= _REMOVALS_PER_WATCH
+        self._removals = 0 if anew else self._removals
+        try:
+            has_new = notifications.watch(folders, anew)
+        except OSError as error:
+            self._health.fail(
+                "inotify", f"cannot watch the cgroups, so short steps are missed: {error}"
+            )
+            return True
+        self._health.mend("inotify")
+        return has_new
+
+    def _rescan(self, notifications: Notifications) -> None:
+        self._needs_rescan = False
+        has_new_watches = self._watch(notifications)
+        if not (drift := self.drift()):
+            return
+        settled = time.monotonic() + (0 if has_new_watches else _SETTLE_SECONDS)
+        while time.monotonic() < settled:
+            self._wake.wait(_WAITING_POLL_SECONDS)
+            self._hand_over()
+        with self._lock:
+            self._tracker.rescan(time.time(), only=drift)
+
+    def _on_change(self, change: Change, base: str, relative: str) -> None:
+        now = time.time()
+        with self._lock:
+            tree = self._tree_at.get(base)
+            if change == "lost" or not relative or (tree is None and _may_be_a_tree(relative)):
+                self._needs_rescan = True
+            elif tree is None:
+                return
+            elif change == "modified":
+                folder, _, name = relative.rpartition("/")
+                if name != "cgroup.events" or not (where := tree.locate(folder)):
+                    return
+                self._tracker.emptied(tree, where, now)
+            elif where := tree.locate(relative):
+                self._removals += change == "deleted"
+                act = self._tracker.created if change == "created" else self._tracker.deleted
+                act(tree, base, where, now)
+        self._wake.set()
+
+
+def _may_be_a_tree(name: str) -> bool:
+    """Each login makes a cgroup too, and needs no rescan."""
+    return (
+        not name.endswith((".scope", ".service", ".mount")) or "slurm" in name or "condor" in name
+    )

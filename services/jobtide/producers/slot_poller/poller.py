@@ -1,0 +1,82 @@
+"""Ask each pool's collector for its slots, and turn each ad into a Slot; then for the rest."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from jobtide.events import Event, Slot, Source
+from jobtide.producers.slot_poller.status import StatusAd, figures_in
+from jobtide.sources.condor.ads import Ad, Flag, Real, Text, Whole, attribute
+from jobtide.sources.condor.interface import AdSource, Answer, Query
+
+
+class SlotAd(Ad):
+    my_types = ("machine", "slot")
+    telltales = ("name", "state")
+
+    name: Text = attribute("Name")
+    state: Text = attribute("State")
+    activity: Text = attribute("Activity")
+    healthy: Flag = attribute("SlotIsHealthy")
+    partitionable: Flag = attribute("PartitionableSlot")
+    slot_type: Text = attribute("SlotType")
+    cpus: Whole = attribute("Cpus")
+    job_id: Text = attribute("GlobalJobId")
+    remote_owner: Text = attribute("RemoteOwner")
+    accounting_group: Text = attribute("AccountingGroup")
+    collector_host: Text = attribute("COLLECTOR_HOST_STRING")
+    used_cores: Real = attribute("CPUsUsage")
+    memory_mib: Whole = attribute("Memory")
+    rss_kib: Whole = attribute("ResidentSetSize")
+    gpus: Whole = attribute("GPUs")
+    used_gpus: Real = attribute("GPUsAverageUsage")
+
+
+def poll(source: AdSource, cycle: int, poll_id: str) -> Iterator[tuple[Source, Sequence[Event]]]:
+    answered = set()
+    for answer in source.ask_collectors(Query(SlotAd), cycle):
+        answered |= set() if answer.error else {answer.name}
+        yield answer.status(), slots_in(answer, cycle, poll_id)
+    for status in source.ask_collectors(Query(StatusAd), cycle) if answered else ():
+        if status.name in answered:
+            yield (
+                replace(status.status(), kind="status", skipped=0),
+                figures_in(status, cycle, poll_id),
+            )
+
+
+def slots_in(answer: Answer[SlotAd], cycle: int, poll_id: str) -> list[Slot]:
+    """Empties the answer as it goes, so that a large pool is not held twice."""
+    slots = []
+    later_names: set[str | None] = set()
+    while answer.ads:
+        ad = answer.ads.pop()
+        # Python makes a call with over 15 keywords by way of a dict, which would double the time.
+        slot = Slot(
+            cycle=cycle,
+            poll_id=poll_id,
+            site=answer.pool.site,
+            pool=answer.name,
+            position=len(answer.ads),
+            superseded=ad.name in later_names,
+            name=ad.name,
+            state=ad.state,
+            activity=ad.activity,
+            healthy=ad.healthy,
+            partitionable=ad.partitionable or ad.slot_type == "Partitionable",
+            cpus=ad.cpus,
+            job_id=ad.job_id or None,
+            remote_owner=ad.remote_owner,
+            accounting_group=ad.accounting_group,
+        )
+        slot.collector_host = ad.collector_host
+        slot.used_cores = ad.used_cores
+        slot.memory_bytes = ad.memory_mib and ad.memory_mib << 20
+        slot.rss_bytes = ad.rss_kib and ad.rss_kib << 10
+        slot.gpus = ad.gpus
+        slot.used_gpus = ad.used_gpus
+        slot.unreadable = ad.unreadable
+        slots.append(slot)
+        later_names.add(ad.name)
+    slots.reverse()
+    return slots

@@ -1,0 +1,42 @@
+"""A read-only HTTP server for small answers."""
+
+import socket
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+from urllib.parse import unquote
+
+from jobtide.runtime.errors import InputError
+
+# Status, content type, body.
+Response = tuple[int, str, bytes]
+
+PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def serve(host: str, port: int, answer: Callable[[str], Response]) -> int:
+    """Answer GET requests by their path, in the background. Returns the port."""
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 30
+
+        def do_GET(self) -> None:
+            status, content_type, body = answer(unquote(self.path.partition("?")[0]))
+            self.send_response(status)
+            self.send_header("Content-Type", content_type)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *args: object) -> None:
+            pass
+
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
+    try:
+        server = Server((host, port), Handler)
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    Thread(target=server.serve_forever, name="http", daemon=True).start()
+    return server.server_port

@@ -1,0 +1,50 @@
+"""A made-up pool. Its state is a function of the time alone, so every poller sees the same."""
+
+import time
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
+
+from jobtide.runtime.settings import Pool
+from jobtide.sources.condor.ads import A, AdReader
+from jobtide.sources.condor.interface import Answer, HistoryRequest, Query
+from jobtide.sources.simulator.history import history_ads
+from jobtide.sources.simulator.pool import SCHEDDS, collector_ads, queue_ads, status_ads
+
+DEMO_POOL = Pool(collector="cm.example.org", site="demo")
+
+
+class SimulatedSource:
+    def __init__(self, machines: int = 24, pool: Pool = DEMO_POOL) -> None:
+        self._machines = machines
+        self._pool = pool
+
+    def ask_collectors(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
+        of_kind = collector_ads if "machine" in query.shape.my_types else status_ads
+        ads = _matching(of_kind(self._machines, cycle), query)
+        yield Answer("collector", self._pool.label, self._pool, ads)
+
+    def ask_schedds(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
+        yield Answer("schedd_list", self._pool.label, self._pool)
+        for schedd in SCHEDDS:
+            ads = _matching(queue_ads(schedd, self._machines, cycle), query)
+            yield Answer("schedd", schedd, self._pool, ads)
+
+    def find_schedds(self) -> tuple[list[Answer[Any]], list[str]]:
+        return [Answer("schedd_list", self._pool.label, self._pool)], list(SCHEDDS)
+
+    def read_history(
+        self, schedd: str, query: Query[A], request: HistoryRequest, timeout: float
+    ) -> Answer[A]:
+        ads = takewhile(
+            lambda ad: ad["GlobalJobId"] != request.stop_at_job,
+            history_ads(
+                schedd, int(time.time()), request.stop_at_epoch or int(time.time()) - 86400
+            ),
+        )
+        return Answer("schedd", schedd, self._pool, _matching(ads, query))
+
+
+def _matching(attributes: Iterator[dict[str, object]], query: Query[A]) -> list[A]:
+    ads = map(AdReader(query.shape).read, attributes)
+    return [ad for ad in ads if ad.is_of_its_kind() and query.matches(ad)]

@@ -1,0 +1,87 @@
+"""Kafka: the connection, the topics, and what this credential may do."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import AdminClient
+
+from jobtide.bus.clients import Connection
+from jobtide.bus.permissions import Permission, permissions_of
+from jobtide.events.catalogue import ALIGNED_TOPICS
+from jobtide.runtime.errors import OutageError
+from jobtide.runtime.settings import Settings
+from jobtide.tools.doctor.verdict import TIMEOUT_SECONDS, Verdict
+
+# By words of librdkafka's message; the first that fits.
+_REMEDIES = {
+    "Unsupported SASL mechanism": "Set sasl.mechanism to one that the broker lists.",
+    "SASL authentication error": "The user name or password is wrong: check the sasl. settings.",
+    "certificate verify failed": (
+        "The broker's certificate is from an unknown CA, or for another host name: "
+        "point ssl.ca.location at the CA's certificate, and use the name in the broker's."
+    ),
+    "alert": "The broker refuses our certificate: check ssl.certificate.location and its key.",
+    "resolve": "The host name is unknown: check bootstrap.servers, and advertised.listeners.",
+    "refused": "Nothing listens there: check bootstrap.servers, and that the broker runs.",
+    "": "Check that security.protocol is what this port speaks, and any firewall.",
+}
+_GRANT = "Grant it: `jobtide topics --acls` prints the commands."
+
+
+def check_kafka(settings: Settings, services: Collection[str]) -> Iterator[Verdict]:
+    connection = Connection(settings)
+    admin = connection.client(AdminClient, {}, {})
+    try:
+        connection.topics(admin, TIMEOUT_SECONDS)
+    except OutageError as error:
+        fact = str(error)
+        yield Verdict(fact, next(remedy for words, remedy in _REMEDIES.items() if words in fact))
+        return
+    yield Verdict(f"Kafka at {connection.address} answers")
+    prefix = settings.topics.prefix
+    needed: dict[tuple[str, str], set[Permission]] = {}
+    for permission in (each for service in services for each in permissions_of(service, prefix)):
+        needed.setdefault((permission.kind, permission.name), set()).add(permission)
+    options: dict[str, Any] = {
+        "include_authorized_operations": True,
+        "request_timeout": TIMEOUT_SECONDS,
+    }
+    topics, groups = (
+        [name for kind, name in needed if kind == each] for each in ("topic", "group")
+    )
+    answers: dict[str, dict[str, Any]] = {
+        "topic": admin.describe_topics(TopicCollection(topics), **options),
+        "group": admin.describe_consumer_groups(groups, **options) if groups else {},
+    }
+    partitions = {}
+    for (kind, name), permissions in sorted(needed.items()):
+        wanted = sorted(permission.operation for permission in permissions)
+        try:
+            described = answers[kind][name].result()
+        except KafkaException as error:
+            yield _undescribed(f"{kind} {name}", error.args[0], wanted)
+            continue
+        if kind == "topic" and name.removeprefix(prefix) in ALIGNED_TOPICS:
+            partitions[name] = len(described.partitions)
+        # A broker that does not tell has no ACLs.
+        allowed = {each.name.title() for each in described.authorized_operations or ()} or {*wanted}
+        if denied := [operation for operation in wanted if operation not in allowed]:
+            yield Verdict(f"{kind} {name}: this credential lacks {' and '.join(denied)}", _GRANT)
+        else:
+            yield Verdict(f"{kind} {name}: {' and '.join(wanted)} allowed")
+    if len(set(partitions.values())) > 1:
+        yield Verdict(
+            f"these topics differ in partitions: {partitions}", "Give them all the same number."
+        )
+
+
+def _undescribed(what: str, error: KafkaError, wanted: Collection[str]) -> Verdict:
+    match error.code():
+        case KafkaError.GROUP_ID_NOT_FOUND:
+            return Verdict(f"{what}: visible, and not yet used")
+        case KafkaError.UNKNOWN_TOPIC_OR_PART:
+            return Verdict(f"{what} does not exist", "Run: jobtide topics")
+        case KafkaError.TOPIC_AUTHORIZATION_FAILED | KafkaError.GROUP_AUTHORIZATION_FAILED:
+            return Verdict(f"{what}: this credential lacks {' and '.join(wanted)}", _GRANT)
+    return Verdict(f"{what}: {error.str()}", "See the broker's log.")
