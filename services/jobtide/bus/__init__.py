@@ -1,1 +1,1 @@
-"""Events and how they travel: schemas, topics, publishing and consuming."""
+"""Kafka: publishing, the consumer loop, readers, topics, the spool and the embedded broker."""

@@ -1,1 +1,1 @@
-"""Commands and wiring. A service is imported only when its command runs."""
+"""Each command's flags and exit status. A command's code is imported only when it runs."""

@@ -1,4 +1,4 @@
-"""Every event, as a class."""
+"""The event classes. The schema catalogue and the codec are in this package too."""
 
 from jobtide.events.base import Event, all_known, job_key, new_id, schedd_of
 from jobtide.events.history import FinishedJob

@@ -10,10 +10,10 @@ from typing import Any, get_args, get_origin
 import msgspec
 from msgspec.structs import fields
 
-from jobtide import COUNTS_VARIABLE
 from jobtide.runtime.errors import InputError
 from jobtide.runtime.settings import Section, Settings
 from jobtide.runtime.text import read_secret, read_small
+from jobtide.runtime.variables import COUNTS_VARIABLE
 
 Table = dict[str, Any]
 

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jobtide import COUNTS_VARIABLE
 from jobtide.events import Event, JobProcessing, JobStatus, new_id
 from jobtide.events.lifecycle_builders import (
     Identity,
@@ -23,6 +22,7 @@ from jobtide.events.lifecycle_builders import (
 from jobtide.runtime.errors import InputError
 from jobtide.runtime.settings import Lifecycle
 from jobtide.runtime.text import read_small
+from jobtide.runtime.variables import COUNTS_VARIABLE
 from jobtide.sources.condor.long_format import parse_one
 
 _GRID_IDS = ("CREAM_JOBID", "EDG_WL_JOBID", "GLITE_WMS_JOBID")

@@ -16,7 +16,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from jobtide import COUNTS_VARIABLE
+from jobtide.runtime.variables import COUNTS_VARIABLE
 
 # Takes the Unix time of the start, and a function that waits for the outcome.
 Report = Callable[[float, Callable[[], dict[str, Any] | None]], None]

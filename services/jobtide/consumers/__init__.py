@@ -1,0 +1,1 @@
+"""Services that deliver events to other systems."""

@@ -1,0 +1,1 @@
+"""Forwards the metrics to carbon."""

@@ -1,0 +1,1 @@
+"""Serves the metrics for Prometheus to scrape."""

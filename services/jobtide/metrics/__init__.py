@@ -1,0 +1,1 @@
+"""The series catalogue, and the pure rules that turn observations into points."""

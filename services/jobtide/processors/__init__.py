@@ -1,0 +1,1 @@
+"""Services that read events and publish what follows from them."""

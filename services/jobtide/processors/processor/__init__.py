@@ -1,0 +1,1 @@
+"""Joins each cycle's observations, and publishes efficiency, findings and metrics."""

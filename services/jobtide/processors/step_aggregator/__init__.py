@@ -1,0 +1,1 @@
+"""Merges the nodes of each job into step statistics and job totals."""

@@ -1,0 +1,1 @@
+"""Services that observe a scheduler, a node or a job, and publish what they see."""

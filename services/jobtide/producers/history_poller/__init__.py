@@ -1,0 +1,1 @@
+"""Publishes every job that leaves a schedd's queue."""

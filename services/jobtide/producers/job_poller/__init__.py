@@ -1,0 +1,1 @@
+"""Asks each schedd for its jobs, once a cycle."""

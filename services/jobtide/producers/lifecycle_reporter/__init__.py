@@ -1,0 +1,1 @@
+"""Follows HTCondor job event logs, and publishes each job's changes of state."""

@@ -1,0 +1,1 @@
+"""Publishes the start, usage and end of the job cgroups on one node."""

@@ -1,0 +1,1 @@
+"""Runs a job's command and reports on it: `jobtide wrap`."""

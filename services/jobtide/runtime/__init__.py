@@ -1,0 +1,1 @@
+"""What every service needs to run: settings, health, logs, state and the service table."""

@@ -1,0 +1,1 @@
+"""HTCondor's ads, from a pool or from files, behind the protocols in `interface`."""

@@ -1,0 +1,1 @@
+"""A simulated HTCondor pool and Slurm cluster."""

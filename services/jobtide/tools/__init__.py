@@ -1,0 +1,1 @@
+"""What people run or open. Each tool has a command in `cli`."""

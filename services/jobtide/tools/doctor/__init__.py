@@ -1,0 +1,1 @@
+"""`jobtide doctor`: checks of every connection, topic and permission."""

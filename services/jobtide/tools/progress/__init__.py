@@ -1,0 +1,1 @@
+"""`jobtide progress`: each task's jobs by state."""

@@ -1,0 +1,1 @@
+"""`jobtide report`: a report of finished jobs."""

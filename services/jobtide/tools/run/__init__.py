@@ -1,0 +1,1 @@
+"""`jobtide run`: the central services in one process."""

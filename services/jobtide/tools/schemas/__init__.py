@@ -1,0 +1,1 @@
+"""`jobtide schemas`: serving, registering and describing the Avro schemas."""

@@ -1,0 +1,1 @@
+"""`jobtide stat`: a Slurm job's steps."""

@@ -1,0 +1,1 @@
+"""`jobtide top`: the latest cycle as a live table."""
