@@ -27,7 +27,7 @@ time.time = lambda: _true() + float(_skew.read_text())
 
 
 @dataclass
-class Stay:
+class NodeAllocation:
     """One job on one node, by the true clock."""
 
     job_id: str
@@ -61,7 +61,7 @@ class Node:
         for folder in (job, f"{job}/step_0"):
             os.utime(self.folder / folder, (now + self._skew,) * 2)
         (self.folder / job).rename(self.root / _SCOPE / job)
-        return Stay(job_id, self.name, cores, now)
+        return NodeAllocation(job_id, self.name, cores, now)
 
     def end(self, stay):
         stay.end = time.time()
@@ -78,7 +78,7 @@ class SlurmLoad:
         self._seated = {}
         self._due = {(node, cores): 0 for node in nodes for cores in node.seats[1:]}
 
-    def turn(self):
+    def heartbeat(self):
         for (node, cores), due in self._due.items():
             stay = self._seated.get(cores)
             # No watcher can know of a job that began and ended while it was dead.

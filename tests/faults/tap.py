@@ -41,7 +41,7 @@ class Tap:
             ]
         )
 
-    def turn(self):
+    def heartbeat(self):
         for message in self._consumer.consume(5000, 0.2):
             if not message.error():
                 with contextlib.suppress(codec.UndecodableError):

@@ -9,7 +9,7 @@ from jobtide.events import DeadLetter, Finding, JobStatus
 from jobtide.events.lifecycle_builders import Identity, make
 from tests.faults import delivery
 from tests.faults.faults import KINDS
-from tests.faults.nodes import Stay
+from tests.faults.nodes import NodeAllocation
 from tests.faults.rig import servers
 from tests.faults.run import run
 from tests.faults.vitals import Reading, false_health
@@ -67,7 +67,7 @@ def test_each_check_of_delivery_can_fail(tmp_path):
     def count(problems):
         return len(list(problems))
 
-    stays, ends = [Stay("7", "a", 4, 0)], [end(9, 1.0), end(9, 1.0, step="0")]
+    stays, ends = [NodeAllocation("7", "a", 4, 0)], [end(9, 1.0), end(9, 1.0, step="0")]
     assert count(delivery.wrong_ends(stays, ends * 2)) == 0
     assert count(delivery.wrong_ends(stays, ends[:1])) == 1
     assert count(delivery.wrong_ends(stays, [*ends, end(10, 1.0)])) == 1

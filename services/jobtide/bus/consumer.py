@@ -55,7 +55,7 @@ def consume(
             session.close()
         is_flapping = time.monotonic() - began < 4 * _MAX_PAUSE_SECONDS
         pause = min(2 * pause, _MAX_PAUSE_SECONDS) if is_flapping else 1
-        health.turn()
+        health.heartbeat()
         stop.wait(pause)
 
 
@@ -84,7 +84,7 @@ class _Session:
         )
         try:
             while not stop.is_set():
-                self._health.turn()
+                self._health.heartbeat()
                 self._read_batch()
                 is_finishing = finish.is_set() and self._has_joined
                 at_end = self._probe(is_finishing)
@@ -147,7 +147,7 @@ class _Session:
         except OutageError as error:
             self._health.fail("kafka", str(error))
             return False
-        self._health.mend("kafka")
+        self._health.clear_failure("kafka")
         lags = {partition: partition.lag(end) for partition, end in ends.items()}
         self._health.gauges["lag_messages"] = sum(lags.values())
         for partition in due:
@@ -173,7 +173,7 @@ class _Session:
         if self._service.settle:
             self._service.settle()
         if self._has_joined:
-            self._health.mend("delivery")
+            self._health.clear_failure("delivery")
 
     def _commit(self) -> None:
         self._next_commit = time.monotonic() + _COMMIT_SECONDS
@@ -227,4 +227,4 @@ class _Session:
     def _note_assignment(self) -> None:
         self._health.gauges["partitions_assigned"] = len(self._partitions)
         topics = {each.topic for each in self._partitions.values()} - self._service.quiet
-        self._health.owe(f"output from {topic}" for topic in topics)
+        self._health.expect_output(f"output from {topic}" for topic in topics)

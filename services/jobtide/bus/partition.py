@@ -8,7 +8,7 @@ import msgspec
 from confluent_kafka import Message, TopicPartition
 
 from jobtide.bus.clients import MAX_MESSAGE_BYTES
-from jobtide.bus.stage import Place, StageFactory
+from jobtide.bus.stage import RecordPosition, StageFactory
 from jobtide.events import DeadLetter, Event, Finding, PollEnd, codec
 from jobtide.events.catalogue import TOPIC_OF, TOPICS
 from jobtide.runtime.health import Health
@@ -82,7 +82,7 @@ class Partition:
                 raise codec.UndecodableError(f"a {type(event).__name__} does not belong here")
             # A producer's clock may be ahead, and must not close cycles early.
             epoch = min(message.timestamp()[1] / 1000, time.time())
-            return self.stage.handle(event, Place(offset, epoch, is_replay))
+            return self.stage.handle(event, RecordPosition(offset, epoch, is_replay))
         except codec.UndecodableError as error:
             reason = str(error)
         except Exception as error:

@@ -44,14 +44,14 @@ def keep_polling(
     """Publish a poll in each cycle. A failure costs its cycle and shows in `health`."""
     log = logging.getLogger(f"jobtide.{health.service}")
     for cycle in cycles:
-        health.turn()
+        health.heartbeat()
         began = time.monotonic()
         try:
             sources = publish_poll(sink, poller, poll, cycle)
         except OutageError as error:
             health.fail("kafka", str(error))
             continue
-        health.mend("kafka")
+        health.clear_failure("kafka")
         down = [source for source in sources if source.error]
         for source in down:
             log.warning("%s %s: %s", source.kind, source.name, source.error)

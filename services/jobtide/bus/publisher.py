@@ -104,7 +104,7 @@ class Publisher:
 
     def _wait_for_room(self) -> None:
         self._producer.poll(0.05)
-        self._health.turn()
+        self._health.heartbeat()
         self._give_up_on_time_out()
 
     def _give_up_on_time_out(self) -> None:
@@ -130,7 +130,7 @@ class Publisher:
         # flush() also returns 0 when deliveries failed: only the reports tell.
         try:
             while self._producer.flush(0.5):
-                self._health.turn()
+                self._health.heartbeat()
                 self._give_up_on_time_out()
         except KafkaException as error:
             raise self._failure("cannot write", error) from None

@@ -100,7 +100,7 @@ class Spool:
             self._unsaved |= state
             try:
                 self._write()
-                self._health.mend("spool")
+                self._health.clear_failure("spool")
             except sqlite3.Error as error:
                 self._health.fail("spool", f"cannot write {self._path}: {error}")
                 self._trim_overflow()
@@ -176,7 +176,7 @@ class Spool:
             try:
                 publisher.connect()
                 sent = self.deliver(publisher)
-                self._health.mend("kafka")
+                self._health.clear_failure("kafka")
                 self._health.delivered()
                 if sent:
                     continue

@@ -15,7 +15,7 @@ class Checkpoint(NamedTuple):
     note: str = ""
 
 
-class Place(NamedTuple):
+class RecordPosition(NamedTuple):
     """Where and when a record entered the log."""
 
     offset: int
@@ -27,7 +27,7 @@ class Place(NamedTuple):
 class Stage:
     """The state of one partition, fed its events in order. What it returns is published."""
 
-    def handle(self, event: Event, place: Place) -> Sequence[Event]:
+    def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:
         raise NotImplementedError
 
     def due(self) -> float | None:

@@ -46,12 +46,12 @@ def lifecycle_reporter(
     serve_health(settings, [health])
     stop = stop_on_signals()
     while not stop.is_set():
-        health.turn()
+        health.heartbeat()
         has_news = False
         for path, reporter in reporters.items():
             try:
                 has_news |= reporter.step(sink, wait=not once)
-                health.mend(str(path))
+                health.clear_failure(str(path))
                 health.delivered()
             except OutageError as error:
                 health.fail(str(path), str(error))

@@ -45,7 +45,7 @@ def node_watcher(
     if settings.demo:
         return simulate_nodes(settings, sink, health, None if once else stop_on_signals())
     watcher = Watcher(settings.nodes, output, health, {})
-    health.owe(())
+    health.expect_output(())
     return watcher.once() if once else watcher.run(stop_on_signals())
 
 
@@ -82,10 +82,10 @@ def simulate_nodes(
     if stop is None:
         return deliver(nodes.events(time.time()), sink)
     while not stop.is_set():
-        health.turn()
+        health.heartbeat()
         try:
             deliver(nodes.events(time.time()), sink)
-            health.mend("kafka")
+            health.clear_failure("kafka")
             health.delivered()
         except OutageError as error:
             health.fail("kafka", str(error))

@@ -115,13 +115,13 @@ def prometheus_exporter(listen: str, **flags: Any) -> None:
     while not stop.is_set():
         since = time.time() - _LOOK_BACK_CYCLES * settings.interval
         try:
-            for cycle, values in _whole_cycles(settings, since, stop, health.turn):
+            for cycle, values in _whole_cycles(settings, since, stop, health.heartbeat):
                 exporter.show(cycle, values)
-                health.mend("kafka")
+                health.clear_failure("kafka")
                 health.delivered()
         except OutageError as error:
             health.fail("kafka", str(error))
-            health.turn()
+            health.heartbeat()
             stop.wait(2)
 
 

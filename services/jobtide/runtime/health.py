@@ -48,28 +48,28 @@ class Health:
         self._clock = clock
         self._quiet_seconds = _QUIET_INTERVALS * interval + _SLACK_SECONDS
         self._failing: dict[str, str] = {}
-        self._owed = frozenset({"output"})
+        self._expected_outputs = frozenset({"output"})
         self._delivered: dict[str, float] = {}
-        self._turned = clock()
+        self._last_heartbeat = clock()
         self._log = logging.getLogger(f"jobtide.{service}")
 
-    def owe(self, outputs: Iterable[str]) -> None:
+    def expect_output(self, outputs: Iterable[str]) -> None:
         """Say what must keep being delivered. A stand-by replica owes nothing."""
-        self._owed = frozenset(outputs)
+        self._expected_outputs = frozenset(outputs)
 
     def delivered(self, output: str = "output") -> None:
         self._delivered[output] = self._clock()
 
-    def turn(self) -> None:
+    def heartbeat(self) -> None:
         """The main loop is alive."""
-        self._turned = self._clock()
+        self._last_heartbeat = self._clock()
 
     def fail(self, part: str, reason: str) -> None:
         if self._failing.get(part) != reason:
             self._log.error("%s", reason)
         self._failing[part] = reason
 
-    def mend(self, part: str) -> None:
+    def clear_failure(self, part: str) -> None:
         if self._failing.pop(part, None):
             self._log.info("%s works again", part)
 
@@ -78,7 +78,7 @@ class Health:
 
     def problems(self) -> list[str]:
         problems = self.failures()
-        for output in sorted(self._owed):
+        for output in sorted(self._expected_outputs):
             if output not in self._delivered:
                 problems.append(f"no {output} yet")
             elif (quiet := self._clock() - self._delivered[output]) > self._quiet_seconds:
@@ -86,4 +86,4 @@ class Health:
         return problems
 
     def is_alive(self) -> bool:
-        return self._clock() - self._turned <= max(self._quiet_seconds, _MIN_STUCK_SECONDS)
+        return self._clock() - self._last_heartbeat <= max(self._quiet_seconds, _MIN_STUCK_SECONDS)

@@ -35,7 +35,7 @@ def test_a_service_is_healthy_only_while_it_delivers():
     assert state() == (200, [])
     health.fail("kafka", "refused")
     assert state() == (503, ["processor: refused"])
-    health.mend("kafka")
+    health.clear_failure("kafka")
     clock.now = 200
     assert (state(), state("/livez")[0]) == ((503, ["processor: no output for 200 s"]), 503)
     assert 'jobtide_healthy{service="processor"} 0.0' in http_get(f"{url}/metrics")[1]

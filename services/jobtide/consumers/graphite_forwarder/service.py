@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from jobtide.bus.stage import Checkpoint, Place, Service, Stage
+from jobtide.bus.stage import Checkpoint, RecordPosition, Service, Stage
 from jobtide.consumers.graphite_forwarder.carbon import Carbon, UnreachableError
 from jobtide.events import Event, Finding, Metric
 from jobtide.metrics.paths import is_storable, line
@@ -64,12 +64,12 @@ class _Stage(Stage):
         self._partition = partition
         forwarder.safe.pop(partition, None)
 
-    def handle(self, event: Event, place: Place) -> Sequence[Event]:
+    def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:
         assert isinstance(event, Metric)
-        self._forwarder.queued[self._partition] = place.offset + 1
+        self._forwarder.queued[self._partition] = position.offset + 1
         if is_storable(event.path, event.value):
             self._forwarder.lines.append(line(event.path, event.value, event.cycle))
-        elif not place.is_replay:
+        elif not position.is_replay:
             detail = f"carbon cannot store {event.path[:300]!r} = {event.value}"
             return [Finding(cycle=event.cycle, kind="unstorable_metric", detail=detail)]
         return ()

@@ -8,7 +8,7 @@ from sys import intern
 import msgspec
 from msgspec.structs import replace
 
-from jobtide.bus.stage import Checkpoint, Place, Stage
+from jobtide.bus.stage import Checkpoint, RecordPosition, Stage
 from jobtide.events import (
     Event,
     Figures,
@@ -96,16 +96,16 @@ class JoinStage(Stage):
         self._idle = IdleWatch(settings.processor.idle_seconds, is_resumed=self._last_closed > 0)
         self._orphans: dict[str, int] = {}
 
-    def handle(self, event: Event, place: Place) -> Sequence[Event]:
+    def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:
         assert isinstance(event, Observation)
-        is_due = self._due is not None and self._due <= place.epoch
-        output = self.tick(place.epoch) if is_due else []
-        if not self._last_closed < event.cycle <= place.epoch + _MAX_AHEAD_SECONDS:
-            return output if place.is_replay else output + self._drop(event)
+        is_due = self._due is not None and self._due <= position.epoch
+        output = self.tick(position.epoch) if is_due else []
+        if not self._last_closed < event.cycle <= position.epoch + _MAX_AHEAD_SECONDS:
+            return output if position.is_replay else output + self._drop(event)
         if (cycle := self._open.get(event.cycle)) is None:
             # From its first record, so that a poll that reached Kafka late still counts.
-            deadline = max(place.epoch, event.cycle) + self._open_seconds
-            cycle = self._open[event.cycle] = _Cycle(place.offset, deadline)
+            deadline = max(position.epoch, event.cycle) + self._open_seconds
+            cycle = self._open[event.cycle] = _Cycle(position.offset, deadline)
             self._due = min(each.deadline for each in self._open.values())
         poll = cycle.polls[event.poll_id]
         poll.add(event)

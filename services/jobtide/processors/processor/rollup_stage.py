@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from jobtide.bus.stage import Checkpoint, Place, Stage
+from jobtide.bus.stage import Checkpoint, RecordPosition, Stage
 from jobtide.events import Event, Finding, Metric, PartialSums, Source
 from jobtide.metrics.legacy import rules_for
 from jobtide.metrics.points import answered_origins, points, source_findings
@@ -69,12 +69,12 @@ class RollupStage(Stage):
         self._written_before = int(note) if note else -1
         self._last_offset: int | None = None
 
-    def handle(self, event: Event, place: Place) -> Sequence[Event]:
+    def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:
         assert isinstance(event, PartialSums)
         if event.cycle <= self._last_closed:
             return ()
         if (cycle := self._open.get(event.cycle)) is None:
-            cycle = self._open[event.cycle] = _Cycle(place.offset)
+            cycle = self._open[event.cycle] = _Cycle(position.offset)
         cycle.add(event)
         if not cycle.is_complete():
             return ()

@@ -9,7 +9,7 @@ them, which `collect` calls too.
 
 from collections.abc import Sequence
 
-from jobtide.bus.stage import Place, Service, Stage
+from jobtide.bus.stage import RecordPosition, Service, Stage
 from jobtide.events import Event
 from jobtide.events.lifecycle_builders import LifecycleEvent, refusal
 from jobtide.processors.processor.join_stage import JoinStage
@@ -32,7 +32,7 @@ def service(settings: Settings, health: Health) -> Service:
 class _LifecycleCheck(Stage):
     """Anyone's tool may publish lifecycle events."""
 
-    def handle(self, event: Event, place: Place) -> Sequence[Event]:
+    def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:
         assert isinstance(event, LifecycleEvent)
         finding = refusal(event)
         return [finding] if finding else []

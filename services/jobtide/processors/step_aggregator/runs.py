@@ -25,7 +25,7 @@ _SILENT_SLACK_SECONDS = 2
 _FORGET_UNSAMPLED_SECONDS = 30 * 86400
 
 
-class Stay(Struct, omit_defaults=True):
+class NodeAllocation(Struct, omit_defaults=True):
     """The life of the job's cgroup on one node. A stored format, like Run."""
 
     start_epoch: float
@@ -101,9 +101,9 @@ class Run(Struct, omit_defaults=True):
     # The last record applied, so that a replay applies none twice.
     offset: int = -1
     heard: float = 0
-    stays: dict[str, Stay] = field(default_factory=dict)
+    stays: dict[str, NodeAllocation] = field(default_factory=dict)
     # Without PrologFlags=Contain, a node's job cgroup comes and goes with each step.
-    earlier_stays: list[Stay] = field(default_factory=list)
+    earlier_stays: list[NodeAllocation] = field(default_factory=list)
     steps: dict[str, dict[str, StepOnNode]] = field(default_factory=dict)
     step_heard: dict[str, float] = field(default_factory=dict)
     # When its FinishedJob was sent. From then on it only serves to know late copies.
@@ -140,7 +140,9 @@ class Run(Struct, omit_defaults=True):
             return []
         if stay is None or event.start_epoch > stay.start_epoch:
             self.earlier_stays += [stay] if stay else []
-            stay = self.stays[event.node] = Stay(event.start_epoch, heard, epoch=event.epoch - 1e-3)
+            stay = self.stays[event.node] = NodeAllocation(
+                event.start_epoch, heard, epoch=event.epoch - 1e-3
+            )
             self.start_epoch = min(self.start_epoch, event.start_epoch)
         self.heard = heard
         # A late copy is no sign of life.
@@ -159,7 +161,9 @@ class Run(Struct, omit_defaults=True):
             stay.apply(event)
         return list(self._findings(event, stay, stale_seconds))
 
-    def _findings(self, event: NodeEvent, stay: Stay, stale_seconds: float) -> Iterator[Finding]:
+    def _findings(
+        self, event: NodeEvent, stay: NodeAllocation, stale_seconds: float
+    ) -> Iterator[Finding]:
         if isinstance(event, CgroupStart):
             if (
                 self.scheduler == "slurm"

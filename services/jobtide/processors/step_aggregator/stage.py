@@ -5,7 +5,7 @@ from itertools import takewhile
 
 import msgspec
 
-from jobtide.bus.stage import Checkpoint, Place, Stage
+from jobtide.bus.stage import Checkpoint, RecordPosition, Stage
 from jobtide.events import Event, JobState, NodeEvent, PollEnd, Source, new_id
 from jobtide.processors.step_aggregator.runs import Run
 from jobtide.runtime.schedule import cycle_at
@@ -50,28 +50,28 @@ class AggregatorStage(Stage):
                 run.finished_epoch = None
             (self._finished if is_done else self.runs)[key] = run
 
-    def handle(self, event: Event, place: Place) -> Sequence[Event]:
+    def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:
         assert isinstance(event, NodeEvent)
-        output = self.tick(place.epoch) if place.epoch >= self._due else []
+        output = self.tick(position.epoch) if position.epoch >= self._due else []
         key = event.key()
         run = self.runs.get(key)
-        if run and place.offset <= run.offset and place.epoch <= run.heard:
+        if run and position.offset <= run.offset and position.epoch <= run.heard:
             return output
-        if run and run.is_followed_by(event, place.epoch):
-            output += self._finish(key, place.epoch)
+        if run and run.is_followed_by(event, position.epoch):
+            output += self._finish(key, position.epoch)
             run = None
         elif run is None and key in self._finished and self._finished[key].has_passed(event):
             return output
         if run is None:
             self._finished.pop(key, None)
             run = self.runs[key] = Run.of(event)
-        run.offset = place.offset
-        output += run.apply(event, place.epoch, self._settings.nodes.stale_seconds)
+        run.offset = position.offset
+        output += run.apply(event, position.epoch, self._settings.nodes.stale_seconds)
         self._unsaved.add(key)
         if event.step in run.steps:
             self._changed_steps[key, event.step] = None
         if self._replay_from is None:
-            self._replay_from = place.offset
+            self._replay_from = position.offset
         return output
 
     def due(self) -> float:

@@ -15,7 +15,7 @@ _STATUSES: dict[int | None, str] = {3: "removed", 4: "completed"}
 
 class HistoryAd(Ad):
     my_types = ("job",)
-    telltales = ("status",)
+    identifying_attributes = ("status",)
 
     job_id: Text = attribute("GlobalJobId")
     cluster: Whole = attribute("ClusterId")

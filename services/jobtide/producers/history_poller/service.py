@@ -55,7 +55,7 @@ class HistoryPoller:
     def run(self, stop: threading.Event) -> None:
         last_cycle = 0
         while not stop.is_set():
-            self._health.turn()
+            self._health.heartbeat()
             if (cycle := cycle_at(time.time(), self._settings.interval)) != last_cycle:
                 last_cycle = cycle
                 self._ask()
@@ -103,7 +103,7 @@ class HistoryPoller:
             return
         for finding in news.findings:
             log.warning("%s", finding.detail)
-        self._health.mend("delivery")
+        self._health.clear_failure("delivery")
         self._health.delivered()
 
     def _note_failure(self, kind: str, name: str, error: str | None) -> bool:

@@ -6,7 +6,7 @@ RUNNING = (2, 6, 7)
 
 class JobAd(Ad):
     my_types = ("job",)
-    telltales = ("status",)
+    identifying_attributes = ("status",)
 
     job_id: Text = attribute("GlobalJobId")
     status: Whole = attribute("JobStatus")

@@ -25,7 +25,7 @@ _MARK_BYTES = 200
 _FILE_HEADER = b"Global JobLog:"
 
 
-class Place(Struct, frozen=True):
+class FilePosition(Struct, frozen=True):
     """A stored format: only add fields, with defaults."""
 
     offset: int
@@ -40,7 +40,7 @@ class Batch(NamedTuple):
     entries: list[Entry | None]
     # What follows them, which is not to be acted on yet.
     ahead: list[Entry]
-    places: list[Place]
+    places: list[FilePosition]
     has_gap: bool
 
 
@@ -61,7 +61,7 @@ class Follower:
         except FileNotFoundError:
             return []
 
-    def read(self, places: list[Place], wait: bool) -> Batch:
+    def read(self, places: list[FilePosition], wait: bool) -> Batch:
         """With `wait`, only what was already there at the last call counts as read, so that the
         events which belong with it have had time to follow. Raises OutageError."""
         try:
@@ -76,7 +76,7 @@ class Follower:
         except OSError as error:
             raise OutageError(f"{error.filename or self._path}: {error.strerror}") from None
 
-    def _read(self, files: Sequence[BinaryIO], unclaimed: list[Place], wait: bool) -> Batch:
+    def _read(self, files: Sequence[BinaryIO], unclaimed: list[FilePosition], wait: bool) -> Batch:
         entries: list[Entry | None] = []
         ahead: list[Entry] = []
         places, sizes, room = [], {}, _BATCH_BYTES
@@ -111,7 +111,7 @@ class Follower:
             room -= len(data)
             if offset:
                 is_current = file.name == str(self._path)
-                places.append(Place(offset, _mark(file, offset), status.st_ino, is_current))
+                places.append(FilePosition(offset, _mark(file, offset), status.st_ino, is_current))
         self._sizes = sizes
         return Batch(entries, ahead, places, any(place.is_current for place in unclaimed))
 

@@ -14,7 +14,7 @@ from msgspec import Struct, field
 
 from jobtide.bus.sink import Sink, deliver
 from jobtide.events import Event, Finding
-from jobtide.producers.lifecycle_reporter.following import Follower, Place
+from jobtide.producers.lifecycle_reporter.following import FilePosition, Follower
 from jobtide.producers.lifecycle_reporter.log_format import SUBMIT
 from jobtide.producers.lifecycle_reporter.states import Interpreter, Memory
 from jobtide.runtime.settings import Lifecycle
@@ -29,7 +29,7 @@ class Progress(Struct):
     """How far one log is reported. A stored format: only add fields, with defaults."""
 
     version: int = 1
-    places: list[Place] = field(default_factory=list)
+    places: list[FilePosition] = field(default_factory=list)
     memory: Memory = field(default_factory=Memory)
 
 

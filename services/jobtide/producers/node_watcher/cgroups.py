@@ -170,7 +170,7 @@ class Job:
             **self._figures(cgroup, now, counters), tasks=tasks, populated=populated
         )
 
-    def read_last_words(self, step: Cgroup | None, now: float) -> None:
+    def read_final_counters(self, step: Cgroup | None, now: float) -> None:
         """A task has ended, and in a moment there may be nothing left to read."""
         own = self.record.own
         readings = [(each, files.counters(self.tree, each.folder)) for each in (step, own) if each]

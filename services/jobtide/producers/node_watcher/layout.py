@@ -113,7 +113,7 @@ def discover(root: str, condor_base: str) -> tuple[list[Tree], list[str]]:
         for t in tops
         if f"{root}/{t}" not in mounts.values() and not _OTHER_V1_MOUNTS.fullmatch(t)
     ]
-    nurseries = [*telling, root, *(f"{root}/{top}" for top in level if top == "system.slice")]
+    parent_dirs = [*telling, root, *(f"{root}/{top}" for top in level if top == "system.slice")]
     for _ in range(_V2_DEPTH):
         deeper = []
         for folder in sorted(level):
@@ -126,4 +126,4 @@ def discover(root: str, condor_base: str) -> tuple[list[Tree], list[str]]:
             else:
                 deeper += [f"{folder}/{child}" for child in subfolders(path)]
         level = deeper
-    return trees, nurseries
+    return trees, parent_dirs

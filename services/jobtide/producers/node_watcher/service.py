@@ -50,7 +50,7 @@ class Watcher:
         self._lock = threading.Lock()
         self._wake = threading.Event()
         self._tree_at: dict[str, Tree] = {}
-        self._nurseries: list[str] = []
+        self._parent_dirs: list[str] = []
         self._needs_rescan = False
         self._removals = 0
 
@@ -66,7 +66,7 @@ class Watcher:
             self._begin()
             next_sweep = time.monotonic()
             while not stop.is_set():
-                self._health.turn()
+                self._health.heartbeat()
                 if not notifications.is_alive():
                     self._health.fail("inotify", "the inotify observer died; starting another")
                     notifications.close()
@@ -116,14 +116,14 @@ class Watcher:
             self._output(events, state)
 
     def _discover(self) -> None:
-        trees, self._nurseries = discover(self._root, self._settings.condor_cgroup)
+        trees, self._parent_dirs = discover(self._root, self._settings.condor_cgroup)
         with self._lock:
             self._tracker.use(trees)
             self._tree_at = {base: tree for tree in trees for base in tree.listed}
 
     def _watch(self, notifications: Notifications) -> bool:
         self._discover()
-        folders: dict[str, Literal["top", "v1", "v2"]] = dict.fromkeys(self._nurseries, "top")
+        folders: dict[str, Literal["top", "v1", "v2"]] = dict.fromkeys(self._parent_dirs, "top")
         folders |= {base: "v2" if tree.is_v2 else "v1" for base, tree in self._tree_at.items()}
         anew = self._removals >= _REMOVALS_PER_WATCH
         self._removals = 0 if anew else self._removals
@@ -134,7 +134,7 @@ class Watcher:
                 "inotify", f"cannot watch the cgroups, so short steps are missed: {error}"
             )
             return True
-        self._health.mend("inotify")
+        self._health.clear_failure("inotify")
         return has_new
 
     def _rescan(self, notifications: Notifications) -> None:

@@ -91,7 +91,7 @@ class Tracker:
         if (job := self._job(tree, key)) is None:
             return
         step, now = job.record.steps.get(where.step or ""), job.own_time(now)
-        job.read_last_words(step, now)
+        job.read_final_counters(step, now)
         cgroup = step if where.step else job.record.own
         if cgroup and not where.within and cgroup.inodes.pop(base, None) is not None:
             others = [
@@ -104,7 +104,7 @@ class Tracker:
     def emptied(self, tree: Tree, where: Where, now: float) -> None:
         """v2 tells when a cgroup's last process ends, before it is removed."""
         if job := self._job(tree, _key(tree, where)):
-            job.read_last_words(job.record.steps.get(where.step or ""), job.own_time(now))
+            job.read_final_counters(job.record.steps.get(where.step or ""), job.own_time(now))
 
     def announce_due(self, now: float) -> None:
         for (key, step), due in list(self._waiting.items()):

@@ -12,7 +12,7 @@ from jobtide.sources.condor.interface import AdSource, Answer, Query
 
 class SlotAd(Ad):
     my_types = ("machine", "slot")
-    telltales = ("name", "state")
+    identifying_attributes = ("name", "state")
 
     name: Text = attribute("Name")
     state: Text = attribute("State")

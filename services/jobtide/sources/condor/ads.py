@@ -37,7 +37,7 @@ class Ad(Struct, kw_only=True, gc=False):
     # In lower case.
     my_types: ClassVar[tuple[str, ...]] = ()
     # An ad without MyType is of this kind if it has one of these.
-    telltales: ClassVar[tuple[str, ...]] = ()
+    identifying_attributes: ClassVar[tuple[str, ...]] = ()
 
     my_type: Text = attribute("MyType")
     # Attributes that were there, but held no usable value. They are None too.
@@ -46,7 +46,7 @@ class Ad(Struct, kw_only=True, gc=False):
     def is_of_its_kind(self) -> bool:
         if self.my_type:
             return self.my_type.lower() in self.my_types
-        return any(getattr(self, name) is not None for name in self.telltales)
+        return any(getattr(self, name) is not None for name in self.identifying_attributes)
 
 
 A = TypeVar("A", bound=Ad)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtide.bus.stage import Place
+from jobtide.bus.stage import RecordPosition
 from jobtide.events import FinishedJob, JobState
 from jobtide.processors.step_aggregator.stage import AggregatorStage
 from tests.support.ads import NOW, settings
@@ -51,7 +51,7 @@ def test_a_finished_job_is_sent_again_unless_a_commit_vouches_for_it(committed, 
         return AggregatorStage(note, saved, 1, settings(nodes=NODES), NOW)
 
     first = stage("", [])
-    first.handle(end(20, 60), Place(0, NOW + 20))
+    first.handle(end(20, 60), RecordPosition(0, NOW + 20))
     output = first.tick(NOW + 60)
     (job,) = (each for each in output if isinstance(each, FinishedJob))
     second = stage(str(committed), [each for each in output if isinstance(each, JobState)])
