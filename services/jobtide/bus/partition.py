@@ -9,7 +9,7 @@ from confluent_kafka import Message, TopicPartition
 
 from jobtide.bus.clients import MAX_MESSAGE_BYTES
 from jobtide.bus.stage import RecordPosition, StageFactory
-from jobtide.events import DeadLetter, Event, Finding, PollEnd, codec
+from jobtide.events import DeadLetter, Event, Finding, FindingKind, PollEnd, codec
 from jobtide.events.catalogue import TOPIC_OF, TOPICS
 from jobtide.runtime.health import Health
 
@@ -72,7 +72,7 @@ class Partition:
             f"{self._name} partition {self._number} no longer has offset {expected}; "
             f"reading resumes at {offset}, the oldest"
         )
-        return [Finding(kind="offset_expired", detail=detail)]
+        return [Finding(kind=FindingKind.OFFSET_EXPIRED, detail=detail)]
 
     def _apply(self, message: Message, offset: int) -> Sequence[Event]:
         is_replay = offset < self._handled

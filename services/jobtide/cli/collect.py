@@ -13,7 +13,7 @@ import click
 
 from jobtide.cli.options import SOURCE, options, settings_from
 from jobtide.cli.sources import ad_source, poll_of
-from jobtide.events import Finding
+from jobtide.events import Finding, FindingKind
 from jobtide.metrics.join.condor import Observed, join
 from jobtide.metrics.legacy import LegacyRules, rules_for
 from jobtide.metrics.paths import line, number
@@ -70,7 +70,8 @@ def _log(findings: list[Finding]) -> None:
     for finding in findings:
         shown[finding.kind] += 1
         is_news = (
-            finding.kind in ("odd_ad", "overuse", "duplicate_slot") and shown[finding.kind] <= 3
+            finding.kind in (FindingKind.ODD_AD, FindingKind.OVERUSE, FindingKind.DUPLICATE_SLOT)
+            and shown[finding.kind] <= 3
         )
         level = logging.INFO if is_news else logging.DEBUG
         log.log(level, "%s %s: %s", finding.kind, finding.job_id or finding.pool, finding.detail)

@@ -16,7 +16,7 @@ import click
 from jobtide.cli.options import FILE, SERVICE, options, serve_health, settings_from
 from jobtide.cli.services import exit_status, sink_for
 from jobtide.cli.sources import pool_of_files, pool_source
-from jobtide.events import FinishedJob
+from jobtide.events import FindingKind, FinishedJob
 from jobtide.producers.history_poller.ads import HistoryAd, finished_job, history_query
 from jobtide.producers.history_poller.cursor import Cursor, Cursors, news_in, request_after
 from jobtide.producers.history_poller.service import HistoryPoller
@@ -165,7 +165,9 @@ def _from_pool(
                     failed.append(answer.name)
                     missing.append(f"The jobs of {answer.name} are missing: {answer.error}.")
                 news = news_in(answer, cursor, settings)
-                missing += [each.detail for each in news.findings if each.kind == "odd_ad"]
+                missing += [
+                    each.detail for each in news.findings if each.kind == FindingKind.ODD_AD
+                ]
                 yield from news.jobs
 
 

@@ -1,6 +1,7 @@
 """The event classes. The schema catalogue and the codec are in this package too."""
 
 from jobtide.events.base import Event, all_known, job_key, new_id, schedd_of
+from jobtide.events.finding_kinds import FindingKind
 from jobtide.events.history import FinishedJob
 from jobtide.events.lifecycle import JobMeta, JobProcessing, JobStatus, TaskMeta
 from jobtide.events.nodes import (
@@ -31,6 +32,7 @@ __all__ = [
     "Event",
     "Figures",
     "Finding",
+    "FindingKind",
     "FinishedJob",
     "GroupSums",
     "Job",

@@ -9,7 +9,15 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from jobtide.events import Finding, JobMeta, JobProcessing, JobStatus, TaskMeta, schedd_of
+from jobtide.events import (
+    Finding,
+    FindingKind,
+    JobMeta,
+    JobProcessing,
+    JobStatus,
+    TaskMeta,
+    schedd_of,
+)
 from jobtide.runtime.settings import Lifecycle
 
 LifecycleEvent = JobStatus | TaskMeta | JobMeta | JobProcessing
@@ -150,5 +158,5 @@ def refusal(event: LifecycleEvent) -> Finding | None:
         detail = (
             f"refused {type(event).__name__} {event.id!r}: it has no {' and no '.join(lacking)}"
         )
-        return Finding(kind="refused_event", detail=detail)
+        return Finding(kind=FindingKind.REFUSED_EVENT, detail=detail)
     return None

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from jobtide.events import Finding, Source
+from jobtide.events import Finding, FindingKind, Source
 from jobtide.metrics.paths import path_part
 from jobtide.metrics.rules import Rules
 from jobtide.metrics.sums import IN_THOUSANDTHS, Group, Sums
@@ -100,7 +100,9 @@ def source_findings(sources: Iterable[Source], cycle: int) -> Iterator[Finding]:
     for source in sources:
         name = f"{source.kind.replace('_', ' ')} {source.name}"
         if source.error:
-            yield Finding(cycle=cycle, kind="source_down", detail=f"{name}: {source.error}")
+            yield Finding(
+                cycle=cycle, kind=FindingKind.SOURCE_DOWN, detail=f"{name}: {source.error}"
+            )
         if source.skipped:
             detail = f"{name}: passed over {source.skipped} entries that are no usable ads"
-            yield Finding(cycle=cycle, kind="odd_ad", detail=detail)
+            yield Finding(cycle=cycle, kind=FindingKind.ODD_AD, detail=detail)

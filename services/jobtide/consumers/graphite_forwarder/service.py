@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from jobtide.bus.stage import Checkpoint, RecordPosition, Service, Stage
 from jobtide.consumers.graphite_forwarder.carbon import Carbon, UnreachableError
-from jobtide.events import Event, Finding, Metric
+from jobtide.events import Event, Finding, FindingKind, Metric
 from jobtide.metrics.paths import is_storable, line
 from jobtide.runtime.errors import InputError
 from jobtide.runtime.health import Health
@@ -71,7 +71,7 @@ class _Stage(Stage):
             self._forwarder.lines.append(line(event.path, event.value, event.cycle))
         elif not position.is_replay:
             detail = f"carbon cannot store {event.path[:300]!r} = {event.value}"
-            return [Finding(cycle=event.cycle, kind="unstorable_metric", detail=detail)]
+            return [Finding(cycle=event.cycle, kind=FindingKind.UNSTORABLE_METRIC, detail=detail)]
         return ()
 
     def checkpoint(self) -> Checkpoint:

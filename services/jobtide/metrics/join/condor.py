@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from jobtide.events import (
     Figures,
     Finding,
+    FindingKind,
     Job,
     JobEfficiency,
     JobUsage,
@@ -124,9 +125,9 @@ class _Join:
                 cycles = self._result.orphans[job_id] = self._observed.orphans.get(job_id, 0) + 1
                 if cycles == _ORPHAN_CYCLES:
                     detail = f"its cgroup on {usage.nodes[0]} outlives the job"
-                    self._find("stale_cgroup", usage.cluster, job_id, detail)
+                    self._find(FindingKind.STALE_CGROUP, usage.cluster, job_id, detail)
 
-    def _find(self, kind: str, pool: str, job_id: str | None, detail: str) -> None:
+    def _find(self, kind: FindingKind, pool: str, job_id: str | None, detail: str) -> None:
         cycle = self._observed.cycle
         self._result.findings.append(
             Finding(
@@ -144,7 +145,7 @@ class _Join:
         odd |= {"Cpus"} if slot.cpus is None or slot.cpus < 0 else set()
         odd |= set() if slot.name else {"Name"}
         detail = f"slot {slot.name or slot.position!r} has no usable {', '.join(sorted(odd))}"
-        self._find("odd_ad", slot.pool, slot.job_id, detail)
+        self._find(FindingKind.ODD_AD, slot.pool, slot.job_id, detail)
 
     def _count_slot(self, slot: Slot, job: Job | None) -> tuple[str, str]:
         rules = self._rules
@@ -161,7 +162,7 @@ class _Join:
             self._count_other_slots(job, slots, held)
         if job.unreadable:
             detail = f"job {job.job_id!r} has no usable {', '.join(job.unreadable)}"
-            self._find("odd_ad", slot.pool, job.job_id, detail)
+            self._find(FindingKind.ODD_AD, slot.pool, job.job_id, detail)
         self._counts[slot.pool, "matched"] += 1
         self._measured[slot.pool].append(self._efficiency(job, held, names))
 
@@ -173,7 +174,7 @@ class _Join:
             if id(other) not in held_ids:
                 self._count_slot(other, None)
                 detail = f"slot {other.name!r} also names the job that runs in {held[0].name!r}"
-                self._find("duplicate_slot", other.pool, job.job_id, detail)
+                self._find(FindingKind.DUPLICATE_SLOT, other.pool, job.job_id, detail)
 
     def _efficiency(self, job: Job, held: Sequence[Slot], names: tuple[str, str]) -> JobEfficiency:
         rules, slot = self._rules, held[0]
@@ -210,7 +211,7 @@ class _Join:
         if schedd_of(job_id) in self._schedds:
             self._counts[slot.pool, "slot_only"] += 1
             detail = f"slot {slot.name!r} names a job that its schedd does not list as running"
-            self._find("slot_only", slot.pool, job_id, detail)
+            self._find(FindingKind.SLOT_ONLY, slot.pool, job_id, detail)
         else:
             self._counts[slot.pool, "unknown"] += 1
 
@@ -227,7 +228,7 @@ class _Join:
             self._counts[job.pool, "job_only"] += 1
             where = f"{job.remote_host!r}" + (f" of {job.remote_pool!r}" if job.remote_pool else "")
             detail = f"no slot names the job, which its schedd has running in {where}"
-            self._find("job_only", job.pool, job.job_id, detail)
+            self._find(FindingKind.JOB_ONLY, job.pool, job.job_id, detail)
 
     def _sum_up(self) -> None:
         rules, sums = self._rules, self._result.sums

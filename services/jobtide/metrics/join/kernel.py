@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from jobtide.events import Finding, Job, JobEfficiency, JobUsage, Slot, all_known
+from jobtide.events import Finding, FindingKind, Job, JobEfficiency, JobUsage, Slot, all_known
 from jobtide.metrics.rules import Rules, Usage, run_start
 from jobtide.metrics.sums import Group, Sums, add_hosts, add_jobs, base_path
 from jobtide.runtime.settings import AGGREGATOR
@@ -67,7 +67,7 @@ def measure(event: JobEfficiency, usage: Usage | None, rules: Rules) -> Finding 
         )
         return Finding(
             cycle=event.cycle,
-            kind="overuse",
+            kind=FindingKind.OVERUSE,
             scheduler=event.scheduler,
             pool=event.pool,
             job_id=event.job_id,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from jobtide.events import Finding, JobEfficiency
+from jobtide.events import Finding, FindingKind, JobEfficiency
 
 _BUSY_SHARE_OF_CORES = 0.5
 _BUSY_SHARE_OF_GPUS = 0.05
@@ -16,9 +16,14 @@ _Key = tuple[str, int | None, str]
 def _idleness(job: JobEfficiency) -> Iterator[tuple[str, bool, float, int]]:
     """For each measured resource: the kind of finding, whether it is idle, used and held."""
     if job.cores and (used := job.cores_in_use()) is not None:
-        yield "idle_cores", used < _BUSY_SHARE_OF_CORES * job.cores, used, job.cores
+        yield FindingKind.IDLE_CORES, used < _BUSY_SHARE_OF_CORES * job.cores, used, job.cores
     if job.gpus and job.used_gpus is not None:
-        yield "idle_gpu", job.used_gpus < _BUSY_SHARE_OF_GPUS * job.gpus, job.used_gpus, job.gpus
+        yield (
+            FindingKind.IDLE_GPU,
+            job.used_gpus < _BUSY_SHARE_OF_GPUS * job.gpus,
+            job.used_gpus,
+            job.gpus,
+        )
 
 
 class IdleWatch:
@@ -44,7 +49,7 @@ class IdleWatch:
                 if self._is_resuming and is_old:
                     since = None
                 if since is not None and cycle - since >= self._idle_seconds:
-                    what = "cores" if kind == "idle_cores" else "GPUs"
+                    what = "cores" if kind == FindingKind.IDLE_CORES else "GPUs"
                     detail = (
                         f"{job.owner} uses {used:.2g} of {held} {what}, for {cycle - since} s now"
                     )

@@ -13,6 +13,7 @@ from jobtide.events import (
     Event,
     Figures,
     Finding,
+    FindingKind,
     GroupSums,
     Job,
     JobUsage,
@@ -132,9 +133,9 @@ class JoinStage(Stage):
             return []
         dropped, self._dropped = self._dropped, 0
         if event.cycle <= self._last_closed:
-            kind, why = "late_events", "which was already closed"
+            kind, why = FindingKind.LATE_EVENTS, "which was already closed"
         else:
-            kind, why = "clock_skew", "which is still to come by the broker's clock"
+            kind, why = FindingKind.CLOCK_SKEW, "which is still to come by the broker's clock"
         detail = (
             f"partition {self._partition} dropped {dropped} events and the end of "
             f"{event.poller}'s poll for cycle {event.cycle}, {why}"

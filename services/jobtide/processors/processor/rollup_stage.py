@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from jobtide.bus.stage import Checkpoint, RecordPosition, Stage
-from jobtide.events import Event, Finding, Metric, PartialSums, Source
+from jobtide.events import Event, Finding, FindingKind, Metric, PartialSums, Source
 from jobtide.metrics.legacy import rules_for
 from jobtide.metrics.points import answered_origins, points, source_findings
 from jobtide.metrics.sums import Group, Sums
@@ -110,12 +110,12 @@ class RollupStage(Stage):
                 f"cycle {number} is a gap: its partitions differ in {', '.join(disputed)}. "
                 "Was a poller restarted, or do two of one name run?"
             )
-            return [Finding(cycle=number, kind="cycle_gap", detail=detail)]
+            return [Finding(cycle=number, kind=FindingKind.CYCLE_GAP, detail=detail)]
         sources = list(cycle.sources.values())
         events: list[Event] = list(source_findings(sources, number))
         for poller in sorted(self._expected - cycle.polls[0].keys()):
             detail = f"{poller} ended no poll in cycle {number}"
-            events.append(Finding(cycle=number, kind="poller_missing", detail=detail))
+            events.append(Finding(cycle=number, kind=FindingKind.POLLER_MISSING, detail=detail))
         found = list(points(cycle.sums, sources, self._rules))
         if self._rules.writes_status:
             found += self._zeros.after(number, found, answered_origins(sources))
@@ -129,4 +129,6 @@ class RollupStage(Stage):
 
 def _incomplete(number: int, cycle: _Cycle) -> Finding:
     why = f"partitions {cycle.missing()} sent no sums" if cycle.partitions else "no poll ended"
-    return Finding(cycle=number, kind="cycle_gap", detail=f"cycle {number} is a gap: {why}")
+    return Finding(
+        cycle=number, kind=FindingKind.CYCLE_GAP, detail=f"cycle {number} is a gap: {why}"
+    )

@@ -11,6 +11,7 @@ from jobtide.events import (
     CgroupEnd,
     CgroupStart,
     Finding,
+    FindingKind,
     FinishedJob,
     JobUsage,
     NodeEvent,
@@ -171,7 +172,7 @@ class Run(Struct, omit_defaults=True):
                 and len(self.stays) == 1
             ):
                 yield self.finding(
-                    "unknown_cores", f"no cpuset on {event.node}: is ConstrainCores=yes?"
+                    FindingKind.UNKNOWN_CORES, f"no cpuset on {event.node}: is ConstrainCores=yes?"
                 )
             return
         if (event.oom_kills or 0) > stay.oom_kills:
@@ -181,7 +182,7 @@ class Run(Struct, omit_defaults=True):
                 f" (limit {event.memory_limit_bytes >> 20} MiB)" if event.memory_limit_bytes else ""
             )
             yield self.finding(
-                "oom_kill", f"a process was killed for lack of memory on {where}{limit}"
+                FindingKind.OOM_KILL, f"a process was killed for lack of memory on {where}{limit}"
             )
         if (
             stay.empty_epoch
@@ -190,9 +191,9 @@ class Run(Struct, omit_defaults=True):
         ):
             stay.is_stale = True
             detail = f"its cgroup on {event.node} has held no process for {stale_seconds:.0f} s"
-            yield self.finding("stale_cgroup", detail)
+            yield self.finding(FindingKind.STALE_CGROUP, detail)
 
-    def finding(self, kind: str, detail: str) -> Finding:
+    def finding(self, kind: FindingKind, detail: str) -> Finding:
         return Finding(
             kind=kind,
             scheduler=self.scheduler,

@@ -6,7 +6,7 @@ from itertools import takewhile
 import msgspec
 
 from jobtide.bus.stage import Checkpoint, RecordPosition, Stage
-from jobtide.events import Event, JobState, NodeEvent, PollEnd, Source, new_id
+from jobtide.events import Event, FindingKind, JobState, NodeEvent, PollEnd, Source, new_id
 from jobtide.processors.step_aggregator.runs import Run
 from jobtide.runtime.schedule import cycle_at
 from jobtide.runtime.settings import AGGREGATOR, Settings
@@ -137,7 +137,8 @@ class AggregatorStage(Stage):
                     stay.has_ended = True
                     self._unsaved.add(key)
                     yield run.finding(
-                        "node_lost", f"{node} has been silent for {now - stay.heard:.0f} s"
+                        FindingKind.NODE_LOST,
+                        f"{node} has been silent for {now - stay.heard:.0f} s",
                     )
             if run.has_ended() and now - run.heard > self._linger_seconds:
                 yield from self._finish(key, now)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from jobtide.events import Finding, FinishedJob
+from jobtide.events import Finding, FindingKind, FinishedJob
 from jobtide.producers.history_poller.ads import HistoryAd, finished_job
 from jobtide.runtime.settings import Settings
 from jobtide.sources.condor.interface import Answer, HistoryRequest
@@ -58,7 +58,7 @@ def news_in(answer: Answer[HistoryAd], cursor: Cursor, settings: Settings) -> Ne
     jobs = [job for ad in reversed(new) if (job := finished_job(ad, answer.pool, settings))]
     findings = []
 
-    def find(kind: str, detail: str) -> None:
+    def find(kind: FindingKind, detail: str) -> None:
         pool, detail = answer.pool.label, f"schedd {answer.name}: {detail}"
         findings.append(Finding(kind=kind, scheduler="htcondor", pool=pool, detail=detail))
 
@@ -66,7 +66,8 @@ def news_in(answer: Answer[HistoryAd], cursor: Cursor, settings: Settings) -> Ne
         jobs[0].gap_since_epoch = cursor.epoch
         span = f"{_utc(cursor.epoch)} and {_utc(jobs[0].end_epoch)}"
         find(
-            "history_gap", f"its history was rotated or capped, and lacks what ended between {span}"
+            FindingKind.HISTORY_GAP,
+            f"its history was rotated or capped, and lacks what ended between {span}",
         )
     if (
         unusable := len(new)
@@ -74,7 +75,8 @@ def news_in(answer: Answer[HistoryAd], cursor: Cursor, settings: Settings) -> Ne
         + sum(not (a.job_id or _is_first_job(a)) for a in answer.ads)
     ):
         find(
-            "odd_ad", f"passed over {unusable} history ads without an id, an end or a final status"
+            FindingKind.ODD_AD,
+            f"passed over {unusable} history ads without an id, an end or a final status",
         )
     before_last = ids[1] if len(ids) > 1 else cursor.before_last if ids[0] == cursor.last else None
     return News(jobs, findings, Cursor(ids[0], before_last, ads[0].end_epoch or cursor.epoch))

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from jobtide.bus.sink import Sink, deliver
-from jobtide.events import Event, Finding
+from jobtide.events import Event, Finding, FindingKind
 from jobtide.producers.lifecycle_reporter.following import FilePosition, Follower
 from jobtide.producers.lifecycle_reporter.log_format import SUBMIT
 from jobtide.producers.lifecycle_reporter.states import Interpreter, Memory
@@ -71,16 +71,17 @@ class LogReporter:
             self._learn_managers()
         if batch.has_gap:
             self._find(
-                "log_gap", "was replaced, and the end of the old file may not have been read"
+                FindingKind.LOG_GAP,
+                "was replaced, and the end of the old file may not have been read",
             )
         if odd := len(batch.entries) - len(entries):
-            self._find("odd_log_entry", f"has {odd} entries that are no events")
+            self._find(FindingKind.ODD_LOG_ENTRY, f"has {odd} entries that are no events")
         self._undelivered += self._interpreter.events(entries, batch.ahead)
         self._is_saved &= batch.places == self._progress.places
         self._progress.places = batch.places
         return bool(batch.entries)
 
-    def _find(self, kind: str, what: str) -> None:
+    def _find(self, kind: FindingKind, what: str) -> None:
         log.warning("%s %s", self._path, what)
         self._undelivered.append(
             Finding(kind=kind, scheduler="htcondor", detail=f"{self._path} {what}")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
 
-from jobtide.events import Finding, FinishedJob, JobEfficiency, StepStats
+from jobtide.events import Finding, FindingKind, FinishedJob, JobEfficiency, StepStats
 from jobtide.tools.formatting import duration, printable, size
 from jobtide.tools.job.advice import advise
 
@@ -110,7 +110,9 @@ def explain(events: JobEvents, now: float, interval: int) -> dict[str, Any]:
         "finished": asdict(done) if done else None,
         "worst_step": _worst_step(events.steps),
         "findings": [{"kind": kind, "detail": each.detail} for kind, each in findings.items()],
-        "advice": advise(who.scheduler, seconds, cores, needed, held, peak, "oom_kill" in findings),
+        "advice": advise(
+            who.scheduler, seconds, cores, needed, held, peak, FindingKind.OOM_KILL in findings
+        ),
     }
 
 

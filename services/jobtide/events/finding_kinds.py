@@ -1,0 +1,68 @@
+"""Every kind of finding, with its meaning. The table in docs/operating.md is made from this."""
+
+from enum import StrEnum
+from typing import Self
+
+
+class FindingKind(StrEnum):
+    """A value of `Finding.kind`.
+
+    That field is a plain string, so that a reader accepts the kinds of a later release.
+    """
+
+    meaning: str
+
+    def __new__(cls, value: str, meaning: str) -> Self:
+        member = str.__new__(cls, value)
+        member._value_ = value
+        member.meaning = meaning
+        return member
+
+    SLOT_ONLY = ("slot_only", "A slot names a job that its schedd does not list as running")
+    JOB_ONLY = ("job_only", "A schedd lists a job as running, and no slot names it")
+    OVERUSE = (
+        "overuse",
+        "A job claims more CPU time than its cores can give, so it is left out of the sums",
+    )
+    DUPLICATE_SLOT = ("duplicate_slot", "A second slot names a job")
+    ODD_AD = ("odd_ad", "An attribute, or a whole ad, could not be used")
+    OOM_KILL = ("oom_kill", "The kernel killed a process of the job for lack of memory")
+    IDLE_CORES = (
+        "idle_cores",
+        "The job has [left most of its cores idle](questions.md#who-is-wasting-the-pool-now) for "
+        "`processor.idle_seconds`",
+    )
+    IDLE_GPU = ("idle_gpu", "The job has left its GPUs idle for `processor.idle_seconds`")
+    STALE_CGROUP = (
+        "stale_cgroup",
+        "A cgroup outlives its job: it has been empty for `nodes.stale_seconds`, or its schedd "
+        "has not listed the job for three cycles",
+    )
+    UNKNOWN_CORES = (
+        "unknown_cores",
+        "A Slurm job has no cpuset, so it is in no `cores` or `efficiency`",
+    )
+    NODE_LOST = (
+        "node_lost",
+        "A node has been silent for `nodes.forget_seconds`; its part of the job is taken as ended",
+    )
+    SOURCE_DOWN = ("source_down", "A collector or schedd did not answer, and why")
+    POLLER_MISSING = ("poller_missing", "An expected poller ended no poll in the cycle")
+    LATE_EVENTS = (
+        "late_events",
+        "A poll came after its cycle had closed, as a restarted poller's first one does",
+    )
+    CLOCK_SKEW = (
+        "clock_skew",
+        "A poller's clock is more than 10 minutes ahead of the broker's; its poll was dropped",
+    )
+    CYCLE_GAP = ("cycle_gap", "The partitions did not agree on a cycle, so it was not written")
+    HISTORY_GAP = ("history_gap", "A schedd's history was rotated or capped before it was read")
+    LOG_GAP = ("log_gap", "A job event log was replaced, and its end may not have been read")
+    ODD_LOG_ENTRY = ("odd_log_entry", "A job event log holds an entry that is not an event")
+    REFUSED_EVENT = ("refused_event", "A lifecycle event has no task id, or a job's has no job id")
+    OFFSET_EXPIRED = ("offset_expired", "Messages expired before they were read")
+    UNSTORABLE_METRIC = (
+        "unstorable_metric",
+        "carbon would refuse the path; only the legacy rules make such paths",
+    )
