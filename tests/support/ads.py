@@ -78,8 +78,10 @@ class Cluster:
         if name in self.down:
             return Answer(kind, name, pool, error="refused")
         sent = (without_none(ad | dict.fromkeys(query.unneeded)) for ad in ads)
-        ads = map(AdReader(query.shape).read, sent if query.unneeded else ads)
-        return Answer(kind, name, pool, [a for a in ads if a.is_of_its_kind() and query.matches(a)])
+        ads = map(AdReader(query.ad_class).read, sent if query.unneeded else ads)
+        return Answer(
+            kind, name, pool, [a for a in ads if a.has_expected_type() and query.matches(a)]
+        )
 
     def ask_collectors(self, query, cycle):
         for pool, ads in self.slots.items():

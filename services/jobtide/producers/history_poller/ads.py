@@ -1,6 +1,4 @@
-"""From a history ad to a FinishedJob."""
-
-from typing import TypeVar
+"""The attributes that are read from a history ad, and the rules that make a FinishedJob of them."""
 
 from jobtide.events import FinishedJob
 from jobtide.runtime.settings import Pool, Settings
@@ -8,12 +6,14 @@ from jobtide.sources.condor.accounts import group_account, queue_account
 from jobtide.sources.condor.ads import Ad, Flag, Real, Text, Whole, attribute
 from jobtide.sources.condor.interface import Query
 
-Value = TypeVar("Value")
-
-_STATUSES: dict[int | None, str] = {3: "removed", 4: "completed"}
+# Values of JobStatus.
+_REMOVED, _COMPLETED = 3, 4
+_STATUSES: dict[int | None, str] = {_REMOVED: "removed", _COMPLETED: "completed"}
 
 
 class HistoryAd(Ad):
+    """A job's ad as `condor_history` gives it."""
+
     my_types = ("job",)
     identifying_attributes = ("status",)
 
@@ -29,7 +29,7 @@ class HistoryAd(Ad):
     owner: Text = attribute("Owner")
     acct_group: Text = attribute("AcctGroup")
     accounting_group: Text = attribute("AccountingGroup")
-    queue: Text = attribute("MATCH_APF_QUEUE")
+    pilot_queue: Text = attribute("MATCH_APF_QUEUE")
     run_site: Text = attribute("MachineAttrCloudSite0")
     last_slot: Text = attribute("LastRemoteHost")
     submit_epoch: Whole = attribute("QDate")
@@ -57,6 +57,7 @@ class HistoryAd(Ad):
 
 
 def history_query(settings: Settings) -> Query[HistoryAd]:
+    """The query for history ads, with the site's own names for two attributes."""
     aliases = {
         "RequestWalltime": settings.history.request_attribute,
         "MachineAttrCloudSite0": settings.history.site_attribute,
@@ -64,68 +65,102 @@ def history_query(settings: Settings) -> Query[HistoryAd]:
     return Query(HistoryAd, aliases=aliases)
 
 
-def _first(*values: Value | None) -> Value | None:
-    for value in values:
-        if value is not None:
-            return value
-    return None
-
-
-def _positive(value: float | None) -> float | None:
-    return value if value and value > 0 else None
-
-
 def finished_job(ad: HistoryAd, pool: Pool, settings: Settings) -> FinishedJob | None:
-    """None if the ad has no id, no end, or is of a job that has not ended."""
+    """The event for a history ad. Returns None if the ad lacks an id, an end or a final status."""
     status = _STATUSES.get(ad.status)
     if not (ad.job_id and ad.end_epoch and status):
         return None
-    cores = _first(ad.provisioned_cpus, ad.matched_cpus, ad.requested_cpus)
-    user_cpu = _first(ad.user_cpu_seconds, ad.last_user_cpu_seconds)
-    system_cpu = _first(ad.system_cpu_seconds, ad.last_system_cpu_seconds)
-    lost_seconds, committed = _lost_seconds(ad), ad.committed_seconds
-    requested_mib = ad.requested_mib or ad.provisioned_mib
-    used_kib = ad.raw_rss_kib or ad.rss_kib or (ad.used_mib or 0) << 10
-    account = ad.acct_group or group_account(ad.accounting_group, ad.owner)
-    is_completed = status == "completed"
+    cores = _first_known(ad.provisioned_cpus, ad.matched_cpus, ad.requested_cpus)
     return FinishedJob(
         scheduler="htcondor",
         site=pool.site,
         pool=pool.label,
         job_id=ad.job_id,
         status=status,
-        failed=bool(ad.exit_code or ad.by_signal) if is_completed else None,
+        failed=bool(ad.exit_code or ad.by_signal) if ad.status == _COMPLETED else None,
         exit_code=ad.exit_code,
         exit_signal=ad.exit_signal if ad.by_signal else None,
         routed=ad.routed_to is not None or "RoutedToJobId" in ad.unreadable,
         user=ad.user or ad.owner,
-        account=account or queue_account(ad.queue, settings.accounts.queues),
+        account=(
+            ad.acct_group
+            or group_account(ad.accounting_group, ad.owner)
+            or queue_account(ad.pilot_queue, settings.accounts.queues)
+        ),
         run_site=ad.run_site.lower() if ad.run_site else None,
         hosts=(ad.last_slot.rpartition("@")[2],) if ad.last_slot else (),
         submit_epoch=ad.submit_epoch,
-        start_epoch=_positive(ad.start_epoch),
+        start_epoch=_if_positive(ad.start_epoch),
         end_epoch=ad.end_epoch,
         runs=ad.runs,
         cores=cores,
-        core_seconds=None if cores is None or ad.wall_seconds is None else cores * ad.wall_seconds,
-        cpu_seconds=None if user_cpu is system_cpu is None else (user_cpu or 0) + (system_cpu or 0),
-        lost_core_seconds=None if cores is None or lost_seconds is None else cores * lost_seconds,
-        runtime_seconds=(
-            committed - (ad.suspended_seconds or 0)
-            if is_completed and committed is not None
-            else None
-        ),
-        requested_seconds=_positive(ad.requested_seconds),
-        memory_requested_bytes=requested_mib << 20 if requested_mib else None,
-        memory_used_bytes=used_kib << 10 or None,
+        core_seconds=_core_seconds(cores, ad.wall_seconds),
+        cpu_seconds=_cpu_seconds(ad),
+        lost_core_seconds=_core_seconds(cores, _lost_seconds(ad)),
+        runtime_seconds=_runtime_seconds(ad),
+        requested_seconds=_if_positive(ad.requested_seconds),
+        memory_requested_bytes=_memory_requested_bytes(ad),
+        memory_used_bytes=_memory_used_bytes(ad),
     )
 
 
+def _core_seconds(cores: int | None, seconds: float | None) -> float | None:
+    if cores is None or seconds is None:
+        return None
+    return cores * seconds
+
+
+def _cpu_seconds(ad: HistoryAd) -> float | None:
+    """The CPU time of all runs, or of the last run if the ad has no cumulative figure."""
+    user, system = ad.user_cpu_seconds, ad.system_cpu_seconds
+    if user is None:
+        user = ad.last_user_cpu_seconds
+    if system is None:
+        system = ad.last_system_cpu_seconds
+    if user is None and system is None:
+        return None
+    return (user or 0) + (system or 0)
+
+
 def _lost_seconds(ad: HistoryAd) -> float | None:
+    """The wall time of the runs whose work was lost to a restart."""
     if ad.runs is not None and ad.runs <= 1:
         return 0
     kept = ad.committed_seconds
-    # A removed job commits nothing of its last run, but no restart is to blame for that.
-    if ad.status == 3:
-        kept = None if ad.last_wall_seconds is None else (kept or 0) + ad.last_wall_seconds
-    return None if kept is None or ad.wall_seconds is None else max(ad.wall_seconds - kept, 0)
+    if ad.status == _REMOVED:
+        # A removed job commits nothing of its last run, but no restart is to blame for that.
+        if ad.last_wall_seconds is None:
+            return None
+        kept = (kept or 0) + ad.last_wall_seconds
+    if kept is None or ad.wall_seconds is None:
+        return None
+    return max(ad.wall_seconds - kept, 0)
+
+
+def _runtime_seconds(ad: HistoryAd) -> float | None:
+    """A completed job's committed wall time, without the time that it was suspended."""
+    if ad.status != _COMPLETED or ad.committed_seconds is None:
+        return None
+    return ad.committed_seconds - (ad.suspended_seconds or 0)
+
+
+def _memory_requested_bytes(ad: HistoryAd) -> int | None:
+    mib = ad.requested_mib or ad.provisioned_mib
+    return mib << 20 if mib else None
+
+
+def _memory_used_bytes(ad: HistoryAd) -> int | None:
+    if kib := ad.raw_rss_kib or ad.rss_kib:
+        return kib << 10
+    return ad.used_mib << 20 if ad.used_mib else None
+
+
+def _first_known(*values: int | None) -> int | None:
+    for value in values:
+        if value is not None:
+            return value
+    return None
+
+
+def _if_positive(value: float | None) -> float | None:
+    return value if value and value > 0 else None

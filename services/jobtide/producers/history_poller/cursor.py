@@ -1,7 +1,6 @@
-"""Where each schedd's history was read up to, and what an answer adds to that."""
+"""The cursor into each schedd's history, and the rules that advance it."""
 
 import time
-from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -15,76 +14,93 @@ _OUT_OF_ORDER_SECONDS = 10 * 86400
 
 
 class Cursor(Struct, frozen=True):
-    """A stored format: only add fields, with defaults."""
+    """How far a schedd's history is published. A stored format: only add fields, with defaults."""
 
-    # The newest job that Kafka has, and the one before it. Reading stops at the one before, so
-    # an answer without the newest shows that something in between is gone.
+    # The ids of the newest job that Kafka has, and of the one before it. Reading stops at the one
+    # before, so an answer without the newest shows that part of the history is gone.
     last: str | None = None
     before_last: str | None = None
-    # When the newest ended; at first, the start of the backfill.
+    # When the newest job ended. Until there is one, it is the start of the backfill.
     epoch: int = 0
 
 
 class Cursors(Struct):
+    """The history poller's state file. A stored format: only add fields, with defaults."""
+
     version: int = 1
     schedds: dict[str, Cursor] = field(default_factory=dict)
 
 
-class News(NamedTuple):
+class HistoryBatch(Struct, frozen=True):
+    """What to publish from one answer, and the cursor to save once Kafka has it."""
+
+    # Oldest first.
     jobs: list[FinishedJob]
     findings: list[Finding]
     cursor: Cursor
 
 
 def request_after(cursor: Cursor) -> HistoryRequest:
+    """The request that reads a schedd's history back to the cursor."""
     if cursor.before_last:
         return HistoryRequest(stop_at_job=cursor.before_last)
-    witness_epoch = 0 if cursor.last else cursor.epoch
-    return HistoryRequest(None, cursor.epoch - _OUT_OF_ORDER_SECONDS, witness_epoch)
+    return HistoryRequest(
+        stop_at_epoch=cursor.epoch - _OUT_OF_ORDER_SECONDS,
+        backfill_epoch=0 if cursor.last else cursor.epoch,
+    )
 
 
-def news_in(answer: Answer[HistoryAd], cursor: Cursor, settings: Settings) -> News:
-    """The jobs that the cursor has not passed, oldest first."""
+def batch_after(answer: Answer[HistoryAd], cursor: Cursor, settings: Settings) -> HistoryBatch:
+    """The jobs that the cursor has not passed, in an answer to `request_after(cursor)`."""
     ads = [ad for ad in answer.ads if ad.job_id]
-    ids = [ad.job_id for ad in ads]
     if not ads:
-        return News([], [], cursor)
+        return HistoryBatch([], [], cursor)
+    ids = [ad.job_id for ad in ads]
     if cursor.last is None:
-        new = [ad for ad in ads if (ad.end_epoch or cursor.epoch) >= cursor.epoch]
-        has_gap = len(new) == len(ads) and not any(map(_is_first_job, answer.ads))
+        new_ads = [ad for ad in ads if (ad.end_epoch or cursor.epoch) >= cursor.epoch]
+        reaches_backfill_start = len(new_ads) < len(ads)
+        has_gap = not reaches_backfill_start and not any(map(_is_first_job, answer.ads))
+    elif cursor.last in ids:
+        new_ads, has_gap = ads[: ids.index(cursor.last)], False
     else:
-        has_gap = cursor.last not in ids
-        new = ads if has_gap else ads[: ids.index(cursor.last)]
-    jobs = [job for ad in reversed(new) if (job := finished_job(ad, answer.pool, settings))]
+        new_ads, has_gap = ads, True
+    jobs = [job for ad in reversed(new_ads) if (job := finished_job(ad, answer.pool, settings))]
+
     findings = []
-
-    def find(kind: FindingKind, detail: str) -> None:
-        pool, detail = answer.pool.label, f"schedd {answer.name}: {detail}"
-        findings.append(Finding(kind=kind, scheduler="htcondor", pool=pool, detail=detail))
-
     if has_gap and jobs:
         jobs[0].gap_since_epoch = cursor.epoch
         span = f"{_utc(cursor.epoch)} and {_utc(jobs[0].end_epoch)}"
-        find(
-            FindingKind.HISTORY_GAP,
-            f"its history was rotated or capped, and lacks what ended between {span}",
-        )
-    if (
-        unusable := len(new)
-        - len(jobs)
-        + sum(not (a.job_id or _is_first_job(a)) for a in answer.ads)
-    ):
-        find(
-            FindingKind.ODD_AD,
-            f"passed over {unusable} history ads without an id, an end or a final status",
-        )
-    before_last = ids[1] if len(ids) > 1 else cursor.before_last if ids[0] == cursor.last else None
-    return News(jobs, findings, Cursor(ids[0], before_last, ads[0].end_epoch or cursor.epoch))
+        problem = f"its history was rotated or capped, and lacks what ended between {span}"
+        findings.append(_finding(FindingKind.HISTORY_GAP, answer, problem))
+    without_id = sum(not ad.job_id and not _is_first_job(ad) for ad in answer.ads)
+    if unusable := len(new_ads) - len(jobs) + without_id:
+        problem = f"passed over {unusable} history ads without an id, an end or a final status"
+        findings.append(_finding(FindingKind.ODD_AD, answer, problem))
+    return HistoryBatch(jobs, findings, _advance(cursor, ads))
+
+
+def _advance(cursor: Cursor, ads: list[HistoryAd]) -> Cursor:
+    """The cursor at the first of the ads, which come newest first."""
+    newest = ads[0]
+    if len(ads) > 1:
+        before_last = ads[1].job_id
+    elif newest.job_id == cursor.last:
+        before_last = cursor.before_last
+    else:
+        before_last = None
+    return Cursor(newest.job_id, before_last, newest.end_epoch or cursor.epoch)
+
+
+def _finding(kind: FindingKind, answer: Answer[HistoryAd], problem: str) -> Finding:
+    detail = f"schedd {answer.name}: {problem}"
+    return Finding(kind=kind, scheduler="htcondor", pool=answer.pool.label, detail=detail)
 
 
 def _is_first_job(ad: HistoryAd) -> bool:
-    """Job 1.0 shows that a history is short because its schedd is young."""
-    return "#1.0#" in ad.job_id if ad.job_id else ad.cluster == 1
+    """Whether it is job 1.0, which shows that a history is short because its schedd is new."""
+    if ad.job_id:
+        return "#1.0#" in ad.job_id
+    return ad.cluster == 1
 
 
 def _utc(epoch: float) -> str:

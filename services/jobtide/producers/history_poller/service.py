@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from jobtide.bus.sink import Sink, deliver
 from jobtide.producers.history_poller.ads import HistoryAd, history_query
-from jobtide.producers.history_poller.cursor import Cursor, Cursors, news_in, request_after
+from jobtide.producers.history_poller.cursor import Cursor, Cursors, batch_after, request_after
 from jobtide.runtime.errors import OutageError
 from jobtide.runtime.health import Health
 from jobtide.runtime.schedule import cycle_at
@@ -91,7 +91,7 @@ class HistoryPoller:
             self._patience[answer.name] = min(2 * self._patience[answer.name], _MAX_PATIENCE)
             return
         del self._patience[answer.name]
-        news = news_in(answer, cursor, self._settings)
+        news = batch_after(answer, cursor, self._settings)
         try:
             self._sink.partitions("history")  # fails if Kafka is away, even with nothing to send
             deliver((*news.jobs, *news.findings), self._sink)

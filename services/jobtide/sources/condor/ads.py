@@ -1,4 +1,8 @@
-"""From an ad's attributes, however spelt and typed, to a small typed record."""
+"""Reading a ClassAd's attributes into a small typed struct.
+
+Attribute names ignore case, and a value may have any type or be an expression. Most ads need no
+such care, so each reader has a fast path that leaves the work to msgspec.
+"""
 
 import contextlib
 import math
@@ -16,34 +20,41 @@ MAX_TEXT_CHARS = 4096
 # Far above any real value, and low enough that MiB in bytes still fit an Avro long.
 MAX_NUMBER = 10**12
 
+# The types of an Ad's fields, for ClassAd strings, integers, reals and booleans.
 Text = Annotated[str, Meta(max_length=MAX_TEXT_CHARS)] | None
 Whole = Annotated[int, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)] | None
 Real = Annotated[float, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)] | None
 Flag = bool | None
 
-# Unwanted attributes that `read_array` leaves in each ad. More would cost too much memory.
-_MAX_CARRIED = 8
+# `read_array` keeps unwanted attributes in each ad. More than this would cost too much memory.
+_MAX_UNWANTED = 8
+_MAX_KNOWN_NAMES = 100_000
 # No attribute can have this name.
 _UNREADABLE = " unreadable"
 
 
 def attribute(name: str) -> Any:
+    """Declare a field of an Ad that holds the ClassAd attribute `name`."""
     return field(default=None, name=name)
 
 
 class Ad(Struct, kw_only=True, gc=False):
-    """Subclasses list the attributes they need. One that is absent or undefined is None."""
+    """The base class of typed ads. A subclass has a field for each attribute that it needs.
 
-    # In lower case.
+    An attribute that is absent or undefined is None.
+    """
+
+    # The values of MyType that the subclass stands for, in lower case.
     my_types: ClassVar[tuple[str, ...]] = ()
-    # An ad without MyType is of this kind if it has one of these.
+    # An ad without MyType is taken to be of this type if one of these fields is set.
     identifying_attributes: ClassVar[tuple[str, ...]] = ()
 
     my_type: Text = attribute("MyType")
     # Attributes that were there, but held no usable value. They are None too.
     unreadable: tuple[str, ...] = field(default=(), name=_UNREADABLE)
 
-    def is_of_its_kind(self) -> bool:
+    def has_expected_type(self) -> bool:
+        """Whether the ad is of a type that its class stands for. A file may mix several types."""
         if self.my_type:
             return self.my_type.lower() in self.my_types
         return any(getattr(self, name) is not None for name in self.identifying_attributes)
@@ -52,76 +63,95 @@ class Ad(Struct, kw_only=True, gc=False):
 A = TypeVar("A", bound=Ad)
 
 
-def pack(ads: Iterable[A], shape: type[A]) -> bytes:
-    """For another process, which calls `unpack`. Several times faster than pickle."""
-    # Without the fields that `read_array` carries, which come last.
-    width = len(shape.__struct_fields__)
+def pack(ads: Iterable[A], ad_class: type[A]) -> bytes:
+    """Serialise ads for `unpack` in another process. It is several times faster than pickle."""
+    # This cuts off the unwanted attributes that `read_array` keeps, which come last.
+    width = len(ad_class.__struct_fields__)
     return msgspec.msgpack.encode([msgspec.structs.astuple(ad)[:width] for ad in ads])
 
 
-def unpack(packed: bytes, shape: type[A]) -> list[A]:
-    ads: list[A] = _row_decoder(shape).decode(packed)
+def unpack(packed: bytes, ad_class: type[A]) -> list[A]:
+    ads: list[A] = _row_decoder(ad_class).decode(packed)
     return ads
 
 
 class AdReader(Generic[A]):
-    def __init__(self, shape: type[A], aliases: Mapping[str, str] | None = None) -> None:
-        """`aliases` gives the name that a site uses for an attribute of the shape."""
-        self.shape = shape
+    """Converts attributes to one subclass of Ad, and gives the projection that it needs.
+
+    It learns the attribute names that it meets, so use one reader for many ads.
+    """
+
+    def __init__(self, ad_class: type[A], aliases: Mapping[str, str] | None = None) -> None:
+        """`aliases` maps attribute names of the class to the names that a site uses instead."""
+        self.ad_class = ad_class
         self._types = {
             each.encode_name: _plain_type(each.type)
-            for each in msgspec.structs.fields(shape)
+            for each in msgspec.structs.fields(ad_class)
             if each.encode_name != _UNREADABLE
         }
-        theirs = {name: (aliases or {}).get(name, name) for name in self._types}
-        self.projection = list(dict.fromkeys(theirs.values()))
-        self._texts = [name for name, kind in self._types.items() if kind is str]
-        self._by_lower = {name.lower(): name for name in self.projection}
+        site_names = {name: (aliases or {}).get(name, name) for name in self._types}
+        self.projection = list(dict.fromkeys(site_names.values()))
+        self._text_attributes = [name for name, kind in self._types.items() if kind is str]
+        self._spellings = {name.lower(): name for name in self.projection}
         self._aliases = {
-            ours: self._by_lower[name.lower()] for ours, name in theirs.items() if name != ours
+            name: self._spellings[site_name.lower()]
+            for name, site_name in site_names.items()
+            if site_name != name
         }
-        # Names met so far that need no respelling.
-        self._plain = set(self._by_lower.values())
+        # Names that need no respelling: the projection's own, and unwanted ones met so far.
+        self._known_names = set(self._spellings.values())
 
     def spelling(self, name: str) -> str | None:
-        """The projection's spelling of a name; None if it is not wanted."""
-        return self._by_lower.get(name.lower())
+        """The projection's spelling of an attribute's name, or None if it is not wanted."""
+        return self._spellings.get(name.lower())
 
     def read(self, attributes: Mapping[str, Any], may_hold_expressions: bool = True) -> A:
-        """Values are as in `condor_q -json`. Never raises."""
-        if not self._plain.issuperset(attributes):
-            attributes = self._respelt(attributes)
+        """Convert one ad, whose values are as in `condor_q -json`.
+
+        It never raises: an attribute with an unusable value is listed in the ad's `unreadable`.
+        """
+        if not self._known_names.issuperset(attributes):
+            attributes = self._respell(attributes)
         if self._aliases:
             attributes = {**attributes, **{k: attributes.get(v) for k, v in self._aliases.items()}}
-        if not (may_hold_expressions and any(map(expression_in, map(attributes.get, self._texts)))):
+        # An expression is a string in JSON, so a text field would accept it unevaluated.
+        has_text_expression = may_hold_expressions and any(
+            map(expression_in, map(attributes.get, self._text_attributes))
+        )
+        if not has_text_expression:
             try:
-                return msgspec.convert(attributes, self.shape)
+                return msgspec.convert(attributes, self.ad_class)
             except msgspec.ValidationError:
                 pass
-        return self._read_each(attributes)
+        return self._read_one_by_one(attributes)
 
     def read_array(self, text: str) -> list[A] | None:
-        """A JSON array of ads in one call. None unless `read` has met all their names, and they
-        need none of its care."""
-        unwanted = self._plain.difference(self.projection)
-        if self._aliases or len(unwanted) > _MAX_CARRIED or may_hold_expression(text):
+        """Fast path: decode a whole JSON array of ads at once.
+
+        Returns None if there are aliases, or if the ads hold expressions, unusable values or names
+        that `read` has not met. The caller then passes each ad to `read`.
+        """
+        unwanted = self._known_names.difference(self.projection)
+        if self._aliases or len(unwanted) > _MAX_UNWANTED or may_hold_expression(text):
             return None
         try:
-            ads: list[A] = _strict_decoder(self.shape, frozenset(unwanted)).decode(text)
+            ads: list[A] = _strict_decoder(self.ad_class, frozenset(unwanted)).decode(text)
         except (msgspec.DecodeError, RecursionError):
             return None
         return ads
 
-    def _respelt(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+    def _respell(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+        """The wanted attributes in the projection's spelling. Other names are remembered."""
         respelt = {}
         for name, value in attributes.items():
             if spelling := self.spelling(name):
                 respelt[spelling] = value
-            elif name != _UNREADABLE and len(self._plain) < 100_000:
-                self._plain.add(name)
+            elif name != _UNREADABLE and len(self._known_names) < _MAX_KNOWN_NAMES:
+                self._known_names.add(name)
         return respelt
 
-    def _read_each(self, attributes: Mapping[str, Any]) -> A:
+    def _read_one_by_one(self, attributes: Mapping[str, Any]) -> A:
+        """Slow path: evaluate and coerce the attributes one by one."""
         values: dict[str, Any] = {_UNREADABLE: []}
         for name, kind in self._types.items():
             if (value := attributes.get(name)) is not None:
@@ -130,26 +160,28 @@ class AdReader(Generic[A]):
                 values[name] = _coerce(value, kind)
                 if values[name] is None:
                     values[_UNREADABLE].append(name)
-        return msgspec.convert(values, self.shape)
+        return msgspec.convert(values, self.ad_class)
 
 
 @lru_cache(maxsize=32)
-def _strict_decoder(shape: type[Ad], unwanted: frozenset[str]) -> msgspec.json.Decoder[Any]:
-    """It refuses a name that it does not know, which could be a wanted one in another case."""
-    carried = [(f"carried_{number}", Any, attribute(name)) for number, name in enumerate(unwanted)]
+def _strict_decoder(ad_class: type[Ad], unwanted: frozenset[str]) -> msgspec.json.Decoder[Any]:
+    """A decoder that refuses unknown names, since one could be a wanted name in another case."""
+    extra = [(f"unwanted_{number}", Any, attribute(name)) for number, name in enumerate(unwanted)]
     strict = msgspec.defstruct(
-        shape.__name__, carried, bases=(shape,), kw_only=True, forbid_unknown_fields=True
+        ad_class.__name__, extra, bases=(ad_class,), kw_only=True, forbid_unknown_fields=True
     )
     return msgspec.json.Decoder(list[strict])  # type: ignore[valid-type]
 
 
 @lru_cache(maxsize=32)
-def _row_decoder(shape: type[Ad]) -> msgspec.msgpack.Decoder[Any]:
-    row = msgspec.defstruct(shape.__name__, [], bases=(shape,), array_like=True)
+def _row_decoder(ad_class: type[Ad]) -> msgspec.msgpack.Decoder[Any]:
+    """A decoder for what `pack` writes: each ad as an array of its values."""
+    row = msgspec.defstruct(ad_class.__name__, [], bases=(ad_class,), array_like=True)
     return msgspec.msgpack.Decoder(list[row])  # type: ignore[valid-type]
 
 
 def _plain_type(annotation: object) -> type:
+    """The Python type behind Text, Whole, Real or Flag."""
     info = msgspec.inspect.type_info(annotation)
     assert isinstance(info, msgspec.inspect.UnionType)
     kinds = {"StrType": str, "IntType": int, "FloatType": float, "BoolType": bool}
@@ -157,6 +189,7 @@ def _plain_type(annotation: object) -> type:
 
 
 def _coerce(value: object, kind: type) -> object:
+    """The value as the type `kind`, or None if it cannot be converted or is out of range."""
     if kind is str:
         if isinstance(value, str) and len(value) <= MAX_TEXT_CHARS:
             return value

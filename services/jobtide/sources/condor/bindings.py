@@ -1,4 +1,8 @@
-"""The calls to HTCondor. They can hang, so they run only under `deadlines`."""
+"""The queries that use HTCondor's Python bindings.
+
+They can hang, so they run only in the child processes of `deadlines`. Each returns batches of ads
+for `ads.unpack`, and raises whatever the bindings raise.
+"""
 
 import os
 import warnings
@@ -29,10 +33,13 @@ _BATCH_ADS = 128
 # The process ends with its one call, and freeing the ClassAds first would add a tenth to it.
 _NEVER_FREED: list[object] = []
 
+# The attributes with which the bindings contact a daemon.
 Location = dict[str, str | None]
 
 
 class ScheddAd(Ad):
+    """A schedd's ad in the collector, which says how to contact it."""
+
     my_types = ("scheduler",)
 
     name: Text = attribute("Name")
@@ -44,72 +51,81 @@ class ScheddAd(Ad):
 
 
 def query_collector(
-    address: str, shape: type[A], constraint: str, token_directory: str | None
+    address: str, ad_class: type[A], constraint: str, token_directory: str | None
 ) -> list[bytes]:
     _configure(token_directory)
-    reader = AdReader(shape)
+    reader = AdReader(ad_class)
     collector = htcondor2.Collector(address)
-    ad_types = [_COLLECTOR_TYPES[name] for name in shape.my_types if name in _COLLECTOR_TYPES]
+    ad_types = [_COLLECTOR_TYPES[name] for name in ad_class.my_types if name in _COLLECTOR_TYPES]
     ads = [ad for each in ad_types for ad in collector.query(each, constraint, reader.projection)]
     return _packed(ads, reader)
 
 
 def query_schedd(
     schedd: Location,
-    shape: type[A],
+    ad_class: type[A],
     constraint: str,
     unneeded: tuple[str, ...],
     token_directory: str | None,
 ) -> list[bytes]:
-    reader = AdReader(shape)
+    reader = AdReader(ad_class)
     projection = [name for name in reader.projection if name not in unneeded]
-    return _packed(_schedd(schedd, token_directory).query(constraint, projection), reader)
+    return _packed(
+        _connect_to_schedd(schedd, token_directory).query(constraint, projection), reader
+    )
 
 
 def query_history(
     schedd: Location,
-    shape: type[A],
+    ad_class: type[A],
     aliases: Mapping[str, str],
     request: HistoryRequest,
     token_directory: str | None,
 ) -> list[bytes]:
-    reader, daemon = AdReader(shape, aliases), _schedd(schedd, token_directory)
+    reader, daemon = AdReader(ad_class, aliases), _connect_to_schedd(schedd, token_directory)
     since = f"isInteger(EnteredCurrentStatus) && EnteredCurrentStatus < {request.stop_at_epoch}"
     if request.stop_at_job:
         since = f"GlobalJobId =?= {classad2.quote(request.stop_at_job)}"
-    limit = request.witness_epoch
-    first_job = daemon.query("ClusterId == 1 && ProcId == 0", ["ClusterId"]) if limit else []
+    backfill_epoch = request.backfill_epoch
+    if not backfill_epoch:
+        return _packed(daemon.history("true", reader.projection, since=since), reader)
+    # The queue is asked first, so that a job that moves to the history meanwhile is not missed.
+    first_job = daemon.query("ClusterId == 1 && ProcId == 0", ["ClusterId"])
     ads = daemon.history("true", reader.projection, since=since)
     ends = (ad.get("EnteredCurrentStatus") for ad in reversed(ads))
-    if limit and not any(type(end) is int and end < limit for end in ends):
-        ads += daemon.history(f"EnteredCurrentStatus < {limit}", reader.projection, match=1)
+    reaches_backfill_start = any(type(end) is int and end < backfill_epoch for end in ends)
+    if not reaches_backfill_start:
+        ads += daemon.history(
+            f"EnteredCurrentStatus < {backfill_epoch}", reader.projection, match=1
+        )
         ads += first_job
     return _packed(ads, reader)
 
 
 def _packed(ads: list[Any], reader: AdReader[A]) -> list[bytes]:
+    """Convert ClassAds to typed ads in batches, so that an odd ad slows only its own batch."""
     _NEVER_FREED.append(ads)
     packed = []
     for start in range(0, len(ads), _BATCH_ADS):
         batch = ads[start : start + _BATCH_ADS]
         texts = list(map(_as_json, batch))
-        records = reader.read_array(f"[{','.join(texts)}]") or [
-            _read(ad, text, reader) for ad, text in zip(batch, texts, strict=True)
-        ]
-        packed.append(pack(records, reader.shape))
+        records = reader.read_array(f"[{','.join(texts)}]")
+        if records is None:
+            records = [_read_one(ad, text, reader) for ad, text in zip(batch, texts, strict=True)]
+        packed.append(pack(records, reader.ad_class))
     return packed
 
 
-def _schedd(schedd: Location, token_directory: str | None) -> Any:
+def _connect_to_schedd(schedd: Location, token_directory: str | None) -> Any:
     _configure(token_directory)
     return htcondor2.Schedd(classad2.ClassAd(schedd))
 
 
 def _configure(token_directory: str | None) -> None:
-    # Our own deadline decides. HTCondor's would end the wait for a busy schedd after 20 s.
+    # The caller's deadline decides. HTCondor's own would end the wait for a busy schedd after 20 s.
     htcondor2.param["TIMEOUT_MULTIPLIER"] = "1000"
     if token_directory:
-        # Root's tokens come from the second.
+        # HTCondor reads root's tokens from the system directory.
         for name in ("SEC_TOKEN_DIRECTORY", "SEC_TOKEN_SYSTEM_DIRECTORY"):
             htcondor2.param[name] = os.path.abspath(token_directory)
 
@@ -122,24 +138,25 @@ def _as_json(ad: Any) -> str:
     return text
 
 
-def _read(ad: Any, text: str, reader: AdReader[A]) -> A:
+def _read_one(ad: Any, text: str, reader: AdReader[A]) -> A:
+    """Slow path: convert one ClassAd from its JSON `text`. HTCondor evaluates its expressions."""
     try:
         attributes = msgspec.json.decode(text)
     except msgspec.DecodeError:
-        attributes = {name: _evaluated(ad, name) for name in reader.projection if name in ad}
+        attributes = {name: _evaluate(ad, name) for name in reader.projection if name in ad}
     if has_expressions := may_hold_expression(text):
         for name, value in attributes.items():
             if expression_in(value) and reader.spelling(name):
-                attributes[name] = _evaluated(ad, name)
+                attributes[name] = _evaluate(ad, name)
     return reader.read(attributes, has_expressions)
 
 
-def _evaluated(ad: Any, name: str) -> object:
+def _evaluate(ad: Any, name: str) -> object:
     try:
         value = ad.eval(name)
     except UnicodeDecodeError as error:
         return to_text(error.object)
-    # Undefined and Error are ints, and true ones.
+    # Undefined and Error are non-zero ints, and must not be taken for numbers.
     if isinstance(value, classad2.Value):
         return None if value is classad2.Value.Undefined else as_expression("error")
     return value

@@ -1,4 +1,4 @@
-"""Calls that may hang, each in a process of its own that can be killed.
+"""Running calls that may hang, each in a process of its own that can be killed.
 
 HTCondor's bindings hold the GIL and ignore signals while they wait, so threads are no help.
 """
@@ -28,14 +28,27 @@ _EVERY_CALL_IMPORTS = ("__main__", __name__, "pkgutil", "multiprocessing.popen_f
 
 
 @dataclass
-class Outcome(Generic[Result]):
+class CallOutcome(Generic[Result]):
+    """A call's result, or the reason why it has none."""
+
     result: Result | None
     error: str | None
+    # Zero for a call that was never started.
     seconds: float
 
 
-def prepare(*modules: str) -> None:
-    """Import these once, rather than for each call. It has no effect after the first call."""
+@dataclass(frozen=True, eq=False)
+class _RunningCall:
+    """A call in progress: its process, and the pipe on which its outcome arrives."""
+
+    process: BaseProcess
+    receiver: Connection
+    start_monotonic: float
+    timeout: float
+
+
+def preload(*modules: str) -> None:
+    """Import these modules once in the fork server. It has no effect once a call has started."""
     _CONTEXT.set_forkserver_preload([*_EVERY_CALL_IMPORTS, *modules])
     # Each call fills fresh memory, which huge pages make cheaper.
     os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
@@ -43,92 +56,94 @@ def prepare(*modules: str) -> None:
 
 def call_each(
     calls: Iterable[tuple[Key, Callable[[], Result]]], parallel: int, timeout: float, budget: float
-) -> Iterator[tuple[Key, Outcome[Result]]]:
-    """Each call's outcome as it comes. A call gets `timeout` seconds, and all get `budget`."""
+) -> Iterator[tuple[Key, CallOutcome[Result]]]:
+    """Run the calls, `parallel` at a time, and yield each key and outcome as the call ends.
+
+    One call gets `timeout` seconds, and all of them together get `budget`. A call that raises,
+    dies or runs out of time has an outcome with an error. Calls and results must be picklable.
+    """
     waiting = deque(calls)
-    end = time.monotonic() + budget
-    running: dict[Connection, tuple[Key, BaseProcess, float, float]] = {}
+    budget_end = time.monotonic() + budget
+    running: dict[_RunningCall, Key] = {}
     try:
         while waiting or running:
             while waiting and len(running) < parallel:
-                key, call = waiting.popleft()
-                if (allowed := min(timeout, end - time.monotonic())) <= 0:
-                    yield key, Outcome(None, "not asked: the poll ran out of time", 0)
+                key, function = waiting.popleft()
+                allowed = min(timeout, budget_end - time.monotonic())
+                if allowed <= 0:
+                    yield key, CallOutcome(None, "not asked: the poll ran out of time", 0)
                     continue
                 try:
-                    receiver, child = _start(call, allowed)
+                    running[_start(function, allowed)] = key
                 except (OSError, EOFError) as error:  # out of processes, descriptors or memory
-                    yield key, Outcome(None, f"not asked: cannot start a process: {error}", 0)
-                    continue
-                running[receiver] = key, child, time.monotonic(), allowed
+                    yield key, CallOutcome(None, f"not asked: cannot start a process: {error}", 0)
             if running:
-                first_end = min(began + allowed for _, _, began, allowed in running.values())
-                wait(list(running), max(first_end - time.monotonic(), 0))
-            for receiver, (key, process, began, allowed) in list(running.items()):
-                seconds = time.monotonic() - began
-                # An answer that is there counts, even if we were slow to look.
-                if receiver.poll():
-                    outcome: Outcome[Result] = _receive(receiver, process, seconds, allowed)
-                elif seconds >= allowed:
-                    outcome = _timed_out(allowed)
+                deadline = min(call.start_monotonic + call.timeout for call in running)
+                wait([call.receiver for call in running], max(deadline - time.monotonic(), 0))
+            for call, key in list(running.items()):
+                seconds = time.monotonic() - call.start_monotonic
+                # An answer that has arrived counts, even if it is noticed after the deadline.
+                if call.receiver.poll():
+                    outcome: CallOutcome[Result] = _receive(call, seconds)
+                elif seconds >= call.timeout:
+                    outcome = _timed_out(call.timeout)
                 else:
                     continue
-                del running[receiver]
-                _end(process, receiver)
+                del running[call]
+                _end(call)
                 yield key, outcome
     finally:
-        for receiver, (_, process, _, _) in running.items():
-            _end(process, receiver)
+        for call in running:
+            _end(call)
 
 
-def _start(call: Callable[[], object], allowed: float) -> tuple[Connection, BaseProcess]:
+def _start(function: Callable[[], object], timeout: float) -> _RunningCall:
     receiver, sender = _CONTEXT.Pipe(duplex=False)
-    child = _CONTEXT.Process(target=_run, args=(call, sender, allowed), daemon=True)
+    child = _CONTEXT.Process(target=_run_in_child, args=(function, sender, timeout), daemon=True)
     with sender, _LOCK:
         child.start()
-    return receiver, child
+    return _RunningCall(child, receiver, time.monotonic(), timeout)
 
 
-def _timed_out(allowed: float) -> Outcome[Result]:
-    return Outcome(None, f"no answer within {allowed:.3g} s", allowed)
+def _timed_out(timeout: float) -> CallOutcome[Result]:
+    return CallOutcome(None, f"no answer within {timeout:.3g} s", timeout)
 
 
-def _receive(
-    receiver: Connection, process: BaseProcess, seconds: float, allowed: float
-) -> Outcome[Result]:
+def _receive(call: _RunningCall, seconds: float) -> CallOutcome[Result]:
     try:
-        outcome: Outcome[Result] = receiver.recv()
+        outcome: CallOutcome[Result] = call.receiver.recv()
     except (EOFError, OSError):
         with _LOCK:
-            process.join()
-        if process.exitcode == -signal.SIGALRM:
-            return _timed_out(allowed)
-        return Outcome(None, f"the query's process died with status {process.exitcode}", seconds)
+            call.process.join()
+        status = call.process.exitcode
+        if status == -signal.SIGALRM:
+            return _timed_out(call.timeout)
+        return CallOutcome(None, f"the query's process died with status {status}", seconds)
     return outcome
 
 
-def _end(process: BaseProcess, receiver: Connection) -> None:
+def _end(call: _RunningCall) -> None:
     with _LOCK:
-        if process.is_alive():
-            process.kill()
-        process.join()
-        process.close()
-    receiver.close()
+        if call.process.is_alive():
+            call.process.kill()
+        call.process.join()
+        call.process.close()
+    call.receiver.close()
 
 
-def _run(call: Callable[[], Result], sender: Connection, allowed: float) -> None:
+def _run_in_child(function: Callable[[], Result], sender: Connection, timeout: float) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # Should the service be killed, the kernel ends this process all the same.
-    signal.alarm(math.ceil(allowed) + 1)
-    # A collection would copy every page that this short-lived process shares with its parent.
+    # The alarm ends this process even if the service has been killed.
+    signal.alarm(math.ceil(timeout) + 1)
+    # Collecting garbage would copy every page that this short-lived process shares with its parent.
     gc.disable()
-    began = time.monotonic()
+    start = time.monotonic()
     try:
-        result, reason = call(), None
+        result, reason = function(), None
     except Exception as error:
         result, reason = None, " ".join(str(error).split()) or repr(error)
     signal.alarm(0)
     try:
-        sender.send(Outcome(result, reason, time.monotonic() - began))
+        sender.send(CallOutcome(result, reason, time.monotonic() - start))
     except BrokenPipeError:
         return

@@ -1,4 +1,4 @@
-"""The arithmetic that ads in files hold in place of numbers, such as `8 * 3600`.
+"""An evaluator for the arithmetic that ads in files hold in place of numbers, such as `8 * 3600`.
 
 A live pool's ads are evaluated by HTCondor itself. Files must be readable without its bindings.
 """
@@ -17,8 +17,10 @@ _ARITHMETIC = re.compile(rf"(?:[A-Za-z_]\w*+|{_NUMBER}|[-+*/() ])++")
 
 
 def _divide(left: float, right: float) -> float:
-    whole = isinstance(left, int) and isinstance(right, int)
-    return math.trunc(left / right) if whole else left / right
+    """ClassAd division, which truncates towards zero if both sides are integers."""
+    if isinstance(left, int) and isinstance(right, int):
+        return math.trunc(left / right)
+    return left / right
 
 
 _OPERATORS: dict[type, Callable[[float, float], float]] = {
@@ -30,22 +32,25 @@ _OPERATORS: dict[type, Callable[[float, float], float]] = {
 
 
 def as_expression(source: str) -> str:
+    """An expression as `condor_q -json` writes it."""
     return f"/Expr({source})/"
 
 
 def may_hold_expression(json_text: str) -> bool:
-    # One character is found twenty times as fast, and few ads have this one.
+    """A quick test of JSON text. False means that it certainly holds no expression."""
+    # A single character is found twenty times as fast, and few ads have a parenthesis.
     return "(" in json_text and "Expr(" in json_text
 
 
 def expression_in(value: object) -> str | None:
+    """The source of the expression that a JSON value holds, or None if it is a plain value."""
     if isinstance(value, str) and value.startswith("/Expr(") and value.endswith(")/"):
         return value[6:-2] or " "
     return None
 
 
 def evaluate(source: str, attributes: Mapping[str, Any], depth: int = 0) -> float | None:
-    """None unless it is + - * / over numbers and the ad's numeric attributes."""
+    """Evaluate + - * / over numbers and the ad's numeric attributes. Anything else gives None."""
 
     def value_of(node: ast.expr) -> float:
         match node:
@@ -64,7 +69,8 @@ def evaluate(source: str, attributes: Mapping[str, Any], depth: int = 0) -> floa
                     return value
         raise ValueError(source)
 
-    if len(source) > _MAX_CHARS or depth >= _MAX_REFERENCES or not _ARITHMETIC.fullmatch(source):
+    is_too_complex = len(source) > _MAX_CHARS or depth >= _MAX_REFERENCES
+    if is_too_complex or not _ARITHMETIC.fullmatch(source):
         return None
     try:
         return value_of(ast.parse(source.strip(), mode="eval").body)

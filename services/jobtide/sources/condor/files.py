@@ -1,4 +1,4 @@
-"""A pool's ads from files. Nothing is contacted."""
+"""Reading a pool's ads from files that HTCondor's tools wrote with -json or -long."""
 
 import io
 import time
@@ -18,20 +18,26 @@ from jobtide.sources.condor.json_format import BETWEEN_DOCUMENTS, parse_json
 from jobtide.sources.condor.long_format import parse_long
 
 _HEAD_CHARS = 1 << 16
-# With this many before the first ad, it is some other file.
+# A file with more entries than this before its first ad is not a file of ads.
 _MAX_STRAY_ENTRIES = 1000
+_MAX_OTHER_TYPES = 100
 
 
 class AdFile(Generic[A]):
-    """The ads of one kind in a file. Reading raises InputError."""
+    """The ads of one type in a file, streamed by iterating.
+
+    Iterating raises InputError if the file is unreadable, is damaged, or holds only other things.
+    """
 
     def __init__(self, path: Path, query: Query[A]) -> None:
         self._path = path
-        self._shape = query.shape
-        self._reader = AdReader(query.shape, query.aliases)
-        # Known once it is read.
+        self._ad_class = query.ad_class
+        self._reader = AdReader(query.ad_class, query.aliases)
+        # These three are known once the file has been read.
         self.is_blank = False
+        # The number of entries that were not ads.
         self.skipped = 0
+        # The MyType of ads that were passed over.
         self.other_types: set[str] = set()
 
     def __iter__(self) -> Iterator[A]:
@@ -42,19 +48,20 @@ class AdFile(Generic[A]):
             for entries, may_hold_expressions in self._batches(file):
                 for entry in entries:
                     ad = read(entry, may_hold_expressions) if isinstance(entry, dict) else entry
-                    if not isinstance(ad, self._shape):
+                    if not isinstance(ad, self._ad_class):
                         self.skipped += 1
-                    elif ad.is_of_its_kind():
+                    elif ad.has_expected_type():
                         found += 1
                         yield ad
-                    elif len(other_types) < 100:
+                    elif len(other_types) < _MAX_OTHER_TYPES:
                         other_types.add(ad.my_type or "")
                 if not found and self.skipped > _MAX_STRAY_ENTRIES:
                     break
         if not found and (other_types or self.skipped):
-            raise InputError(f"{self._path}: {self._what_it_is(other_types)}")
+            raise InputError(f"{self._path}: {self._describe_wrong_content(other_types)}")
 
     def _batches(self, file: TextIO) -> Iterator[tuple[Iterable[object], bool]]:
+        """Detect the format. Returns batches of entries, and whether each may hold expressions."""
         head = file.read(_HEAD_CHARS)
         start = BETWEEN_DOCUMENTS.match(head)
         assert start
@@ -65,14 +72,16 @@ class AdFile(Generic[A]):
         lines = chain(io.StringIO(head + file.readline(MAX_ENTRY_CHARS)), lines_of(file))
         return (((entry,), True) for entry in parse_long(lines, self._reader.spelling))
 
-    def _what_it_is(self, other_types: set[str]) -> str:
-        wanted = self._shape.my_types[0].title()
+    def _describe_wrong_content(self, other_types: set[str]) -> str:
+        wanted = self._ad_class.my_types[0].title()
         if named := sorted(other_types - {""}):
             return f"holds no {wanted} ads, only {', '.join(named[:5])[:200]!r} ones"
         return f"holds no {wanted} ads as HTCondor's tools write them with -json or -long"
 
 
 class FileSource:
+    """An AdSource that reads one pool's ads from files, afresh for each query."""
+
     def __init__(self, pool: Pool, slots: Path | None, jobs: Path | None) -> None:
         self._pool = pool
         self._slots = slots
@@ -82,43 +91,43 @@ class FileSource:
     def ask_collectors(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
         if self._slots is None:
             raise InputError("--jobs needs --slots beside it")
-        began = time.monotonic()
-        # Other ads are asked for after the slots, so we know whether a second reading would pay.
-        if "machine" not in query.shape.my_types and self._other_types.isdisjoint(
-            query.shape.my_types
-        ):
+        start = time.monotonic()
+        wanted_types = query.ad_class.my_types
+        # Slots are asked for first, and that reading shows which other types the file holds.
+        may_hold_wanted = "machine" in wanted_types or self._other_types.intersection(wanted_types)
+        if not may_hold_wanted:
             yield Answer("collector", self._pool.label, self._pool)
             return
         file = AdFile(self._slots, query)
         ads = list(filter(query.matches, file))
         self._other_types = {name.lower() for name in file.other_types}
         if file.is_blank:
-            # That is also what a failed condor_status leaves, and it must not draw zeros.
+            # A failed condor_status leaves an empty file, which must not read as an empty pool.
             raise InputError(f"{self._slots}: empty; for a pool with no slots, write [] in it")
-        seconds = time.monotonic() - began
+        seconds = time.monotonic() - start
         name = self._pool.label
         yield Answer("collector", name, self._pool, ads, seconds=seconds, skipped=file.skipped)
 
     def ask_schedds(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
-        """A schedd counts as having answered when the file holds a job of its."""
+        """Yield an answer for each schedd that has a job in the file."""
         if self._jobs is None:
             yield Answer("schedd_list", self._pool.label, self._pool)
             return
-        began = time.monotonic()
+        start = time.monotonic()
         file = AdFile(self._jobs, query)
         by_schedd: defaultdict[str, list[A]] = defaultdict(list)
-        nameless = 0
+        without_id = 0
         for ad in file:
             if job_id := getattr(ad, "job_id", None):
                 ads = by_schedd[schedd_of(job_id)]
                 if query.matches(ad):
                     ads.append(ad)
             else:
-                nameless += 1
-        if nameless and not by_schedd:
+                without_id += 1
+        if without_id and not by_schedd:
             raise InputError(f"{self._jobs}: its ads have no GlobalJobId")
-        seconds = time.monotonic() - began
-        yield Answer("schedd_list", self._pool.label, self._pool, skipped=file.skipped + nameless)
+        seconds = time.monotonic() - start
+        yield Answer("schedd_list", self._pool.label, self._pool, skipped=file.skipped + without_id)
         while by_schedd:
             name, ads = by_schedd.popitem()
             yield Answer("schedd", name, self._pool, ads, seconds=seconds)

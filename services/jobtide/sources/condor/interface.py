@@ -1,4 +1,4 @@
-"""Ads from a pool, from files or from the simulator, behind one interface."""
+"""The interfaces through which ads are read from a pool, from files or from the simulator."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,21 +11,21 @@ from jobtide.sources.condor.ads import A
 
 @dataclass(frozen=True)
 class Query(Generic[A]):
-    """Which ads to ask for. The fields of `shape` are the projection."""
+    """Which ads to ask for. The fields of `ad_class` are the projection."""
 
-    shape: type[A]
-    # The same condition twice: for a daemon, and for ads that come from elsewhere.
+    ad_class: type[A]
+    # One condition in two forms: a ClassAd expression for daemons, and a test for other sources.
     constraint: str = "true"
     matches: Callable[[A], bool] = lambda ad: True
-    # The names that a site uses for some of the shape's attributes.
+    # The names that a site uses for some of the attributes.
     aliases: Mapping[str, str] = field(default_factory=dict)
-    # Attributes of the shape that a schedd need not send: each costs it time for every job.
+    # Attributes to leave out of a schedd's projection. Each costs it time for every job.
     unneeded: tuple[str, ...] = ()
 
 
 @dataclass
 class Answer(Generic[A]):
-    """What one daemon said, or why it said nothing."""
+    """One daemon's reply to a query: its ads, or an error."""
 
     kind: str  # collector, schedd, or schedd_list for a collector asked for its schedds
     name: str
@@ -39,7 +39,7 @@ class Answer(Generic[A]):
     skipped: int = 0
 
     def status(self, skipped: int = 0) -> Source:
-        """The answer as the processor hears of it; `skipped` more ads were of no use."""
+        """This answer's entry in a PollEnd. `skipped` counts the ads that the caller dropped."""
         return Source(
             kind=self.kind,
             name=self.name,
@@ -52,13 +52,21 @@ class Answer(Generic[A]):
 
 
 class AdSource(Protocol):
-    """A daemon's failure comes as an Answer. Only a bad file raises: InputError."""
+    """A source of the current ads of one or more pools.
+
+    A daemon's failure comes as an Answer with an error. The only exception that is raised is
+    InputError, for a bad file. Iterating blocks, but no longer than the queries' deadlines.
+    `cycle` is the Unix time of the poll's cycle, which the simulator takes as the present.
+    """
 
     def ask_collectors(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
-        """One answer for each pool."""
+        """Yield one answer for each pool. The slot poller calls it in each poll, slots first."""
 
     def ask_schedds(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
-        """One answer for each schedd, however many pools list it, and for each list."""
+        """Yield a `schedd_list` answer for each pool, then one answer for each schedd.
+
+        The job poller calls it in each poll. A schedd that several pools list is asked once.
+        """
 
 
 @dataclass(frozen=True)
@@ -67,18 +75,27 @@ class HistoryRequest:
 
     # Stop before this job.
     stop_at_job: str | None = None
-    # Stop before a job that ended before this Unix time.
+    # Without `stop_at_job`, stop before a job that ended before this Unix time.
     stop_at_epoch: int = 0
-    # If no job read ended before this Unix time, add the newest that did, if there is one; and an
-    # ad with nothing but ClusterId if the schedd's very first job is still in its queue.
-    witness_epoch: int = 0
+    # The start of a backfill, or 0. If no job that was read ended before it, the answer gains
+    # two ads, where they exist, that show that the history is complete nonetheless: the newest job
+    # that did end before it, and job 1.0 if it is still in the queue (with only its ClusterId).
+    backfill_epoch: int = 0
 
 
 class HistorySource(Protocol):
+    """A source of schedds' histories. A failure comes as an Answer with an error, not raised."""
+
     def find_schedds(self) -> tuple[list[Answer[Any]], list[str]]:
-        """How each pool's collector answered, and the schedds' names."""
+        """Return each pool's `schedd_list` answer, and the schedds' names.
+
+        It is called before each round of reads, and blocks until the collectors answer or time out.
+        """
 
     def read_history(
         self, schedd: str, query: Query[A], request: HistoryRequest, timeout: float
     ) -> Answer[A]:
-        """Several threads may call this at once."""
+        """Read the history of a schedd that `find_schedds` named, newest job first.
+
+        It blocks for up to `timeout` seconds. Several threads may call it at once.
+        """

@@ -1,4 +1,4 @@
-"""Ads from real pools. No daemon, however stuck, delays the others beyond its deadline."""
+"""Reading ads from the daemons of real pools."""
 
 import time
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from jobtide.runtime.settings import Pool, Settings
 from jobtide.sources.condor import bindings
 from jobtide.sources.condor.ads import A, Ad, unpack
 from jobtide.sources.condor.bindings import ScheddAd
-from jobtide.sources.condor.deadlines import Outcome, call_each, prepare
+from jobtide.sources.condor.deadlines import CallOutcome, call_each, preload
 from jobtide.sources.condor.interface import Answer, HistoryRequest, Query
 
 # Leaves time to publish before the next cycle.
@@ -18,6 +18,12 @@ _SHARE_OF_INTERVAL = 0.9
 
 
 class LiveSource:
+    """The AdSource and HistorySource of the configured pools.
+
+    Each query runs in a child process with a deadline, so a daemon that hangs cannot delay the
+    others beyond it. A pool's collectors are tried in turn until one answers.
+    """
+
     def __init__(self, settings: Settings) -> None:
         self._pools = settings.pools
         self._parallel = settings.condor.parallel
@@ -28,7 +34,7 @@ class LiveSource:
         self._schedds: dict[str, tuple[ScheddAd, Pool]] = {}
 
     def ask_collectors(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
-        prepare("jobtide.cli.main", *(shape.__module__ for shape in Ad.__subclasses__()))
+        preload("jobtide.cli.main", *(ad_class.__module__ for ad_class in Ad.__subclasses__()))
         untried = {
             pool: sorted(pool.collectors, key=self._failed.__contains__) for pool in self._pools
         }
@@ -38,11 +44,11 @@ class LiveSource:
             calls = []
             for pool, addresses in untried.items():
                 address = addresses.pop(0)
-                arguments = address, query.shape, query.constraint, pool.token_directory
+                arguments = address, query.ad_class, query.constraint, pool.token_directory
                 calls.append(((pool, address), partial(bindings.query_collector, *arguments)))
             outcomes = call_each(calls, self._parallel, self._timeout, self._budget)
             for (pool, address), outcome in outcomes:
-                self._remember(address, outcome)
+                self._record_outcome(address, outcome)
                 seconds[pool] += outcome.seconds
                 if outcome.error:
                     errors[pool].append(f"{address}: {outcome.error}")
@@ -51,7 +57,7 @@ class LiveSource:
                     outcome.error = "; ".join(errors[pool])
                 del untried[pool]
                 outcome.seconds = seconds[pool]
-                yield _answer("collector", pool.label, pool, outcome, query.shape)
+                yield _answer("collector", pool.label, pool, outcome, query.ad_class)
 
     def find_schedds(self) -> tuple[list[Answer[Any]], list[str]]:
         answers = {answer.pool: answer for answer in self.ask_collectors(Query(ScheddAd), 0)}
@@ -61,42 +67,45 @@ class LiveSource:
                 if schedd.name:
                     found.setdefault(schedd.name, (schedd, pool))
         self._schedds |= found
-        self._failed &= {*found, *(address for pool in self._pools for address in pool.collectors)}
-        lists = [replace(answers[pool], kind="schedd_list", ads=[]) for pool in self._pools]
-        return lists, sorted(found, key=self._failed.__contains__)
+        collectors = {address for pool in self._pools for address in pool.collectors}
+        # Forget the failures of schedds that are no longer listed.
+        self._failed &= {*found, *collectors}
+        list_answers = [replace(answers[pool], kind="schedd_list", ads=[]) for pool in self._pools]
+        return list_answers, sorted(found, key=self._failed.__contains__)
 
     def ask_schedds(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
-        began = time.monotonic()
-        lists, names = self.find_schedds()
-        yield from lists
+        start = time.monotonic()
+        list_answers, names = self.find_schedds()
+        yield from list_answers
         calls = []
         for name in names:
             schedd, pool = self._schedds[name]
-            arguments = schedd.location(), query.shape, query.constraint, query.unneeded
+            arguments = schedd.location(), query.ad_class, query.constraint, query.unneeded
             calls.append((name, partial(bindings.query_schedd, *arguments, pool.token_directory)))
-        budget = max(self._budget - (time.monotonic() - began), self._timeout)
+        budget = max(self._budget - (time.monotonic() - start), self._timeout)
         for name, outcome in call_each(calls, self._parallel, self._timeout, budget):
-            self._remember(name, outcome)
-            yield _answer("schedd", name, self._schedds[name][1], outcome, query.shape)
+            self._record_outcome(name, outcome)
+            yield _answer("schedd", name, self._schedds[name][1], outcome, query.ad_class)
 
     def read_history(
         self, schedd: str, query: Query[A], request: HistoryRequest, timeout: float
     ) -> Answer[A]:
         ad, pool = self._schedds[schedd]
-        arguments = ad.location(), query.shape, query.aliases, request, pool.token_directory
+        arguments = ad.location(), query.ad_class, query.aliases, request, pool.token_directory
         call = partial(bindings.query_history, *arguments)
         ((_, outcome),) = call_each([(schedd, call)], 1, timeout, 2 * timeout)
-        return _answer("schedd", schedd, pool, outcome, query.shape)
+        return _answer("schedd", schedd, pool, outcome, query.ad_class)
 
-    def _remember(self, daemon: str, outcome: Outcome[list[bytes]]) -> None:
-        if outcome.error and outcome.seconds:
+    def _record_outcome(self, daemon: str, outcome: CallOutcome[list[bytes]]) -> None:
+        was_asked = outcome.seconds != 0
+        if outcome.error and was_asked:
             self._failed.add(daemon)
         else:
             self._failed.discard(daemon)
 
 
 def _answer(
-    kind: str, name: str, pool: Pool, outcome: Outcome[list[bytes]], shape: type[A]
+    kind: str, name: str, pool: Pool, outcome: CallOutcome[list[bytes]], ad_class: type[A]
 ) -> Answer[A]:
-    ads = [ad for batch in outcome.result or () for ad in unpack(batch, shape)]
+    ads = [ad for batch in outcome.result or () for ad in unpack(batch, ad_class)]
     return Answer(kind, name, pool, ads, outcome.error, outcome.seconds, int(time.time()))

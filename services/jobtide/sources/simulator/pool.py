@@ -1,56 +1,76 @@
-"""The made-up HTCondor pool's ads."""
+"""The simulated HTCondor pool's slot, job and daemon ads."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from jobtide.sources.simulator.workload import HABITS, MIB_PER_CORE, Habit, Run, chance, run_at
+from msgspec import Struct
+
+from jobtide.sources.simulator.workload import (
+    MIB_PER_CORE,
+    USER_PROFILES,
+    SimulatedJob,
+    UserProfile,
+    job_in_slot,
+    seeded_random,
+)
 
 Attributes = dict[str, object]
 
 SCHEDDS = ("ap1.example.org", "ap2.example.org")
-SEATS_PER_MACHINE = 8
+_SLOTS_PER_MACHINE = 8
 _CORES_PER_MACHINE = 64
+_HOLD_CODES = (34, 13, 1)
 
 
-def _runs(machine: int, now: int) -> Iterator[tuple[str, Run]]:
-    for place in range(SEATS_PER_MACHINE):
-        if run := run_at(machine * SEATS_PER_MACHINE + place, now):
-            yield f"slot1_{place + 1}@wn{machine:03}.example.org", run
+class _WaitingJob(Struct, frozen=True):
+    """An idle job, or a held one if it has a hold code."""
+
+    profile: UserProfile
+    waited_seconds: int
+    hold_code: int | None
 
 
-def schedd_of(run: Run) -> str:
-    return SCHEDDS[run.number // 1000 % len(SCHEDDS)]
+def _running_jobs(machine: int, now: int) -> Iterator[tuple[str, SimulatedJob]]:
+    """Each job on a machine, with the name of its slot."""
+    for index in range(_SLOTS_PER_MACHINE):
+        if job := job_in_slot(machine * _SLOTS_PER_MACHINE + index, now):
+            yield f"slot1_{index + 1}@wn{machine:03}.example.org", job
 
 
-def job_id(run: Run) -> str:
-    return f"{schedd_of(run)}#{run.number}.0#{run.start}"
+def _schedd_name(job: SimulatedJob) -> str:
+    return SCHEDDS[job.number // 1000 % len(SCHEDDS)]
 
 
-def rss_kib(run: Run) -> int:
-    return int(run.habit.memory_share * run.habit.cores * MIB_PER_CORE * 1024)
+def _global_job_id(job: SimulatedJob) -> str:
+    return f"{_schedd_name(job)}#{job.number}.0#{job.start_epoch}"
+
+
+def _rss_kib(job: SimulatedJob) -> int:
+    return int(job.profile.memory_share * job.profile.cores * MIB_PER_CORE * 1024)
 
 
 def collector_ads(machines: int, now: int) -> Iterator[Attributes]:
+    """The slot ads: each machine's dynamic slots, then its partitionable slot."""
     common = {"MyType": "Machine", "COLLECTOR_HOST_STRING": "cm.example.org"}
     for machine in range(machines):
         free = _CORES_PER_MACHINE
-        for name, run in _runs(machine, now):
-            habit = run.habit
-            free -= habit.cores
+        for name, job in _running_jobs(machine, now):
+            profile = job.profile
+            free -= profile.cores
             yield common | {
                 "Name": name,
                 "State": "Claimed",
                 "Activity": "Busy",
                 "SlotType": "Dynamic",
-                "Cpus": habit.cores,
-                "Memory": habit.cores * MIB_PER_CORE,
-                "GPUs": habit.gpus,
-                "GlobalJobId": job_id(run),
-                "RemoteOwner": f"{habit.owner}@example.org",
-                "AccountingGroup": f"{habit.account}.{habit.owner}@example.org",
-                "CPUsUsage": round(habit.cores * run.efficiency, 2),
-                "ResidentSetSize": rss_kib(run),
-                **({"GPUsAverageUsage": round(run.efficiency * 2, 2)} if habit.gpus else {}),
+                "Cpus": profile.cores,
+                "Memory": profile.cores * MIB_PER_CORE,
+                "GPUs": profile.gpus,
+                "GlobalJobId": _global_job_id(job),
+                "RemoteOwner": f"{profile.owner}@example.org",
+                "AccountingGroup": f"{profile.account}.{profile.owner}@example.org",
+                "CPUsUsage": round(profile.cores * job.efficiency, 2),
+                "ResidentSetSize": _rss_kib(job),
+                **({"GPUsAverageUsage": round(job.efficiency * 2, 2)} if profile.gpus else {}),
             }
         yield common | {
             "Name": f"slot1@wn{machine:03}.example.org",
@@ -58,44 +78,49 @@ def collector_ads(machines: int, now: int) -> Iterator[Attributes]:
             "Activity": "Idle",
             "SlotType": "Partitionable",
             "Cpus": free,
+            # Every twelfth machine has no memory left, which strands its free cores.
             "Memory": free * MIB_PER_CORE if machine % 12 else 0,
         }
 
 
-def _waiting(schedd: str, now: int) -> Iterator[tuple[Habit, int, int | None]]:
-    """Each waiting job's habit, how long it has waited, and its hold code."""
-    for index, habit in enumerate(HABITS):
-        count = 3 + int(20 * chance("waiting", schedd, index, now // 600))
-        for place in range(count):
-            yield habit, now % 600 + 300 * place, (34, 13, 1)[index % 3] if place == 1 else None
+def _waiting_jobs(schedd: str, now: int) -> Iterator[_WaitingJob]:
+    for index, profile in enumerate(USER_PROFILES):
+        count = 3 + int(20 * seeded_random("waiting", schedd, index, now // 600))
+        for position in range(count):
+            # Each user's second job is held.
+            hold_code = _HOLD_CODES[index % len(_HOLD_CODES)] if position == 1 else None
+            yield _WaitingJob(profile, now % 600 + 300 * position, hold_code)
 
 
 def status_ads(machines: int, now: int) -> Iterator[Attributes]:
-    runs = [run for machine in range(machines) for _, run in _runs(machine, now)]
+    """The collector's other ads: submitters, schedds, accounting and the negotiator."""
+    jobs = [job for machine in range(machines) for _, job in _running_jobs(machine, now)]
     for schedd in SCHEDDS:
         totals: Counter[str] = Counter()
-        for habit in HABITS:
-            codes = [code for each, _, code in _waiting(schedd, now) if each == habit]
+        for profile in USER_PROFILES:
+            codes = [job.hold_code for job in _waiting_jobs(schedd, now) if job.profile == profile]
             counts = {
                 "IdleJobs": codes.count(None),
                 "HeldJobs": len(codes) - codes.count(None),
-                "RunningJobs": sum(run.habit == habit and schedd_of(run) == schedd for run in runs),
+                "RunningJobs": sum(
+                    job.profile == profile and _schedd_name(job) == schedd for job in jobs
+                ),
             }
             totals.update({f"Total{name}": count for name, count in counts.items()})
-            name = f"{habit.account}.{habit.owner}@example.org"
+            name = f"{profile.account}.{profile.owner}@example.org"
             yield {"MyType": "Submitter", "Name": name, "ScheddName": schedd, **counts}
-        duty = 0.1 + 0.2 * chance(schedd, now // 60)
+        duty = 0.1 + 0.2 * seeded_random(schedd, now // 60)
         yield {"MyType": "Scheduler", "Name": schedd, "RecentDaemonCoreDutyCycle": duty, **totals}
-    for habit in HABITS:
-        used = sum(run.habit.cores for run in runs if run.habit == habit)
-        name = f"{habit.account}.{habit.owner}@example.org"
+    for profile in USER_PROFILES:
+        used = sum(job.profile.cores for job in jobs if job.profile == profile)
+        name = f"{profile.account}.{profile.owner}@example.org"
         yield {
             "MyType": "Accounting",
             "Name": name,
             "Priority": 500 + 1000 * used,
             "WeightedResourcesUsed": used,
         }
-    accounts = sorted({habit.account for habit in HABITS})
+    accounts = sorted({profile.account for profile in USER_PROFILES})
     for account in accounts:
         yield {
             "MyType": "Accounting",
@@ -103,47 +128,48 @@ def status_ads(machines: int, now: int) -> Iterator[Attributes]:
             "IsAccountingGroup": True,
             "EffectiveQuota": machines * _CORES_PER_MACHINE / len(accounts),
             "WeightedResourcesUsed": sum(
-                run.habit.cores for run in runs if run.habit.account == account
+                job.profile.cores for job in jobs if job.profile.account == account
             ),
         }
     yield {
         "MyType": "Negotiator",
         "Name": "cm.example.org",
         "RecentDaemonCoreDutyCycle": 0.3,
-        "LastNegotiationCycleDuration0": 10 + int(20 * chance("negotiation", now // 60)),
+        "LastNegotiationCycleDuration0": 10 + int(20 * seeded_random("negotiation", now // 60)),
     }
 
 
 def queue_ads(schedd: str, machines: int, now: int) -> Iterator[Attributes]:
-    for number, (habit, waited, hold_code) in enumerate(_waiting(schedd, now)):
+    """The job ads in one schedd's queue: the waiting jobs, then the running ones."""
+    for number, waiting in enumerate(_waiting_jobs(schedd, now)):
         yield {
             "MyType": "Job",
-            "GlobalJobId": f"{schedd}#1.{number}#{now - waited}",
-            "JobStatus": 5 if hold_code else 1,
-            "HoldReasonCode": hold_code,
-            "Owner": habit.owner,
-            "EnteredCurrentStatus": now - waited,
+            "GlobalJobId": f"{schedd}#1.{number}#{now - waiting.waited_seconds}",
+            "JobStatus": 5 if waiting.hold_code else 1,
+            "HoldReasonCode": waiting.hold_code,
+            "Owner": waiting.profile.owner,
+            "EnteredCurrentStatus": now - waiting.waited_seconds,
         }
     for machine in range(machines):
-        for slot, run in _runs(machine, now):
-            if schedd_of(run) != schedd:
+        for slot, job in _running_jobs(machine, now):
+            if _schedd_name(job) != schedd:
                 continue
-            habit, age = run.habit, now - run.start
+            profile, age = job.profile, now - job.start_epoch
             yield {
                 "MyType": "Job",
-                "GlobalJobId": job_id(run),
+                "GlobalJobId": _global_job_id(job),
                 "JobStatus": 2,
                 "JobUniverse": 5,
-                "Owner": habit.owner,
-                "AcctGroup": habit.account,
-                "AccountingGroup": f"{habit.account}.{habit.owner}",
+                "Owner": profile.owner,
+                "AcctGroup": profile.account,
+                "AccountingGroup": f"{profile.account}.{profile.owner}",
                 "RemoteHost": slot,
-                "MachineAttrCpus0": habit.cores,
-                "JobStartDate": run.start,
-                "JobCurrentStartDate": run.start,
+                "MachineAttrCpus0": profile.cores,
+                "JobStartDate": job.start_epoch,
+                "JobCurrentStartDate": job.start_epoch,
                 "ServerTime": now,
                 "StatsLifetimeStarter": age,
-                "RemoteUserCpu": float(int(age * habit.cores * run.efficiency)),
+                "RemoteUserCpu": float(int(age * profile.cores * job.efficiency)),
                 "RemoteSysCpu": 0.0,
-                "ResidentSetSize": rss_kib(run),
+                "ResidentSetSize": _rss_kib(job),
             }

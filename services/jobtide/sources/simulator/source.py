@@ -1,4 +1,4 @@
-"""A made-up pool. Its state is a function of the time alone, so every poller sees the same."""
+"""The simulated HTCondor pool, behind the same interfaces as a real one."""
 
 import time
 from collections.abc import Iterator
@@ -15,13 +15,18 @@ DEMO_POOL = Pool(collector="cm.example.org", site="demo")
 
 
 class SimulatedSource:
+    """An AdSource and HistorySource that needs no pool, and never fails.
+
+    Its ads depend only on the time, so pollers in separate processes see the same pool.
+    """
+
     def __init__(self, machines: int = 24, pool: Pool = DEMO_POOL) -> None:
         self._machines = machines
         self._pool = pool
 
     def ask_collectors(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
-        of_kind = collector_ads if "machine" in query.shape.my_types else status_ads
-        ads = _matching(of_kind(self._machines, cycle), query)
+        make_ads = collector_ads if "machine" in query.ad_class.my_types else status_ads
+        ads = _matching(make_ads(self._machines, cycle), query)
         yield Answer("collector", self._pool.label, self._pool, ads)
 
     def ask_schedds(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
@@ -36,15 +41,12 @@ class SimulatedSource:
     def read_history(
         self, schedd: str, query: Query[A], request: HistoryRequest, timeout: float
     ) -> Answer[A]:
-        ads = takewhile(
-            lambda ad: ad["GlobalJobId"] != request.stop_at_job,
-            history_ads(
-                schedd, int(time.time()), request.stop_at_epoch or int(time.time()) - 86400
-            ),
-        )
+        now = int(time.time())
+        history = history_ads(schedd, now, oldest=request.stop_at_epoch or now - 86400)
+        ads = takewhile(lambda ad: ad["GlobalJobId"] != request.stop_at_job, history)
         return Answer("schedd", schedd, self._pool, _matching(ads, query))
 
 
 def _matching(attributes: Iterator[dict[str, object]], query: Query[A]) -> list[A]:
-    ads = map(AdReader(query.shape).read, attributes)
-    return [ad for ad in ads if ad.is_of_its_kind() and query.matches(ad)]
+    ads = map(AdReader(query.ad_class).read, attributes)
+    return [ad for ad in ads if ad.has_expected_type() and query.matches(ad)]

@@ -1,53 +1,69 @@
-"""Who runs what, and when, in the made-up clusters."""
+"""The workload of the simulated clusters: which user's job runs in which slot at any time."""
 
 import zlib
-from typing import NamedTuple
+
+from msgspec import Struct
+
+MIB_PER_CORE = 2048
 
 
-class Habit(NamedTuple):
-    """How one made-up user's jobs behave."""
+class UserProfile(Struct, frozen=True):
+    """How one simulated user's jobs behave."""
 
     owner: str
     account: str
     cores: int
-    # The share of its cores, and of its memory, that a job uses.
+    # The shares of its cores, its memory and its requested time that a typical job uses.
     efficiency: float
     memory_share: float
+    runtime_share: float
+    # The wall times that the user's jobs request, in turn.
+    requested_hours: tuple[int, ...]
     gpus: int = 0
 
 
-HABITS = (
-    Habit("simulation", "group_physics.prod", 8, 0.94, 0.8),
-    Habit("reco", "group_physics.prod", 4, 0.81, 0.9),
-    Habit("analysis", "group_physics.user", 1, 0.62, 0.4),
-    Habit("genomes", "group_biology", 8, 0.13, 0.1),
-    Habit("folding", "group_biology", 2, 0.97, 0.6),
-    Habit("training", "group_ml", 4, 0.35, 0.7, gpus=1),
+USER_PROFILES = (
+    UserProfile("simulation", "group_physics.prod", 8, 0.94, 0.8, 0.7, (8, 24)),
+    UserProfile("reco", "group_physics.prod", 4, 0.81, 0.9, 0.5, (2, 6)),
+    UserProfile("analysis", "group_physics.user", 1, 0.62, 0.4, 0.08, (1, 4, 12)),
+    UserProfile("genomes", "group_biology", 8, 0.13, 0.1, 0.02, (48,)),
+    UserProfile("folding", "group_biology", 2, 0.97, 0.6, 0.85, (4, 12)),
+    UserProfile("training", "group_ml", 4, 0.35, 0.7, 0.3, (24, 72), gpus=1),
 )
-MIB_PER_CORE = 2048
 
 
-class Run(NamedTuple):
+class SimulatedJob(Struct, frozen=True):
+    """One running job of a simulated cluster."""
+
     number: int
-    habit: Habit
-    start: int
-    end: int
+    profile: UserProfile
+    start_epoch: int
+    end_epoch: int
     efficiency: float
 
 
-def chance(*seed: object) -> float:
+def seeded_random(*seed: object) -> float:
     """A number in [0, 1) that depends only on the seed."""
-    # A second round, because a checksum alone keeps the pattern of similar seeds.
+    # Two rounds, because one checksum keeps the pattern of similar seeds.
     return zlib.crc32(str(zlib.crc32(repr(seed).encode())).encode()) / 2**32
 
 
-def run_at(seat: int, now: float) -> Run | None:
-    """The job in one place of the cluster; None while that place is free."""
-    length = 120 + int(1680 * chance("length", seat))
-    turn = int(now + 37 * seat) // length
-    if chance("free", seat, turn) < 0.12:
+def pick_profile(*seed: object) -> UserProfile:
+    return USER_PROFILES[int(len(USER_PROFILES) * seeded_random("habit", *seed))]
+
+
+def job_in_slot(slot: int, now: float) -> SimulatedJob | None:
+    """The job that runs in a slot, or None while the slot is free.
+
+    Slots are numbered across all machines. Each runs jobs of one length, one after another.
+    """
+    length = 120 + int(1680 * seeded_random("length", slot))
+    # Keeps the slots from all starting a job at once.
+    offset = 37 * slot
+    index = int(now + offset) // length
+    if seeded_random("free", slot, index) < 0.12:
         return None
-    habit = HABITS[int(len(HABITS) * chance("habit", seat, turn))]
-    start = turn * length - 37 * seat
-    efficiency = min(habit.efficiency * (0.9 + 0.2 * chance("luck", seat, turn)), 1)
-    return Run(seat * 1000 + turn % 1000, habit, start, start + length, efficiency)
+    profile = pick_profile(slot, index)
+    start = index * length - offset
+    efficiency = min(profile.efficiency * (0.9 + 0.2 * seeded_random("luck", slot, index)), 1)
+    return SimulatedJob(slot * 1000 + index % 1000, profile, start, start + length, efficiency)

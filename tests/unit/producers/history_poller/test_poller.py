@@ -33,7 +33,7 @@ class Schedds:
         for ad in reversed(self.histories[name]):
             if ad["GlobalJobId"] == request.stop_at_job:
                 break
-            ads.append(AdReader(query.shape).read(ad))
+            ads.append(AdReader(query.ad_class).read(ad))
         self.read += len(ads)
         return (
             Answer("schedd", name, POOL, ads[:2], error)
