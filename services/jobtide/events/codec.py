@@ -18,31 +18,45 @@ _NAME_OF_BASE_ID = {base: name for name, base in catalogue.BASE_IDS.items()}
 
 
 class UndecodableError(ValueError):
-    pass
+    """A message or JSON line that is not a valid jobtide event."""
+
+
+class _Writer(msgspec.Struct, frozen=True):
+    """What encoding needs for one type of event, computed once."""
+
+    schema: Any
+    prefix: bytes
+    headers: list[tuple[str, Any]]
 
 
 def prefix(schema_id: int) -> bytes:
+    """The start of a value in Confluent's wire format: a zero byte and the schema id."""
     return b"\0" + schema_id.to_bytes(4)
 
 
 @cache
-def _writer(name: str) -> tuple[Any, bytes, list[tuple[str, Any]]]:
+def _writer(name: str) -> _Writer:
     version = catalogue.current_version(name)
-    headers = [(SCHEMA_HEADER, f"{name}/{version}".encode())]
-    return parse_schema(catalogue.schema(name)), prefix(catalogue.BASE_IDS[name] + version), headers
+    return _Writer(
+        schema=parse_schema(catalogue.schema(name)),
+        prefix=prefix(catalogue.BASE_IDS[name] + version),
+        headers=[(SCHEMA_HEADER, f"{name}/{version}".encode())],
+    )
 
 
 def headers_of(value: bytes) -> list[tuple[str, Any]]:
     """The headers that go with a value that `encode` made, in this release or an earlier one."""
-    return [(SCHEMA_HEADER, _label(value))]
+    return [(SCHEMA_HEADER, _schema_label(value))]
 
 
-def _label(value: bytes) -> bytes:
+def _schema_label(value: bytes) -> bytes:
+    """NAME/VERSION, as in the schema header, from the value's prefix."""
     name, version = built_in_schema(value)
     return f"{name}/{version}".encode()
 
 
 def built_in_schema(value: bytes) -> tuple[str, int]:
+    """The event's name and version, from the schema id in the prefix. Raises UndecodableError."""
     schema_id = int.from_bytes(value[1:PREFIX_BYTES])
     version = schema_id % 100
     if schema_id - version not in _NAME_OF_BASE_ID:
@@ -51,31 +65,32 @@ def built_in_schema(value: bytes) -> tuple[str, int]:
 
 
 def encode(event: Event) -> tuple[bytes, list[tuple[str, Any]]]:
-    """The message's value and headers."""
-    schema, start, headers = _writer(type(event).__name__)
+    """The value and the headers of the event's Kafka message."""
+    writer = _writer(type(event).__name__)
     buffer = io.BytesIO()
-    buffer.write(start)
+    buffer.write(writer.prefix)
     record = msgspec.to_builtins(event, builtin_types=(bytes,))
-    schemaless_writer(buffer, schema, record, disable_tuple_notation=True)
-    return buffer.getvalue(), headers
+    schemaless_writer(buffer, writer.schema, record, disable_tuple_notation=True)
+    return buffer.getvalue(), writer.headers
 
 
 @lru_cache(maxsize=256)
 def _reader(label: bytes) -> Callable[[bytes], Event]:
+    """The function that decodes values of the schema NAME/VERSION. Raises UndecodableError."""
     name, _, number = label.decode(errors="replace").partition("/")
     if name not in catalogue.BASE_IDS or not number.isdecimal() or len(number) > 2:
         raise UndecodableError(f"unknown schema {label[:100]!r}")
-    # Since fields are only appended, an older event is a prefix of ours and the class fills in
-    # the defaults; of a newer one we read what we know and leave the rest.
+    # Fields are only ever appended. So the class fills in the defaults of an older event, and the
+    # unknown fields at the end of a newer one are left unread.
     schema = parse_schema(catalogue.schema(name, int(number)))
     is_newer = int(number) > catalogue.current_version(name)
-    kind: type[Event] = getattr(events, name)
+    event_class: type[Event] = getattr(events, name)
 
     def read(value: bytes) -> Event:
         buffer = io.BytesIO(value)
         buffer.seek(PREFIX_BYTES)
         try:
-            event = msgspec.convert(schemaless_reader(buffer, schema, None), kind)
+            event = msgspec.convert(schemaless_reader(buffer, schema, None), event_class)
         except Exception as error:  # fastavro raises whatever the damage leads to
             raise UndecodableError(f"not a whole {name}: {error!r}") from None
         if buffer.tell() != len(value) and not is_newer:
@@ -86,23 +101,24 @@ def _reader(label: bytes) -> Callable[[bytes], Event]:
 
 
 def decode(value: bytes | None, headers: Any) -> Event:
-    """Raises UndecodableError."""
+    """The event in a Kafka message. Raises UndecodableError."""
     if not value or value[0] != 0 or len(value) < PREFIX_BYTES:
         raise UndecodableError("no Avro prefix (a zero byte and a schema id)")
     for header, label in headers or ():
         if header == SCHEMA_HEADER and label:
             return _reader(label)(value)
     # Some mirrors and proxies drop headers.
-    return _reader(_label(value))(value)
+    return _reader(_schema_label(value))(value)
 
 
 def to_json_line(event: Event) -> bytes:
+    """The event as one line of JSON, with its class's name under `type`."""
     fields = {"type": type(event).__name__, **msgspec.structs.asdict(event)}
     return msgspec.json.encode(fields) + b"\n"
 
 
 def from_json_line(line: bytes | str) -> Event:
-    """Raises UndecodableError."""
+    """The event in a line that `to_json_line` wrote. Raises UndecodableError."""
     try:
         fields = msgspec.json.decode(line, type=dict[str, Any])
         if str(fields.get("type")) not in catalogue.BASE_IDS:

@@ -1,4 +1,4 @@
-"""Figures as plain text. What is unknown is a dash."""
+"""Formatting figures and tables for a terminal. An unknown value is shown as a dash."""
 
 import re
 from collections.abc import Sequence
@@ -7,18 +7,22 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """Users choose these names, and must not be able to steer a terminal with them."""
+    """Replace control characters, so that a name that a user chose cannot control the terminal."""
     return _CONTROL.sub("?", text)
 
 
 def size(count: float | None) -> str:
+    """A number of bytes in binary units, such as 1.5G."""
     if count is None:
         return "-"
     power = min(max(int(count).bit_length() - 1, 0) // 10, 4)
-    return f"{count / 1024**power:.1f}{' KMGT'[power]}" if power else f"{count:.0f}"
+    if power == 0:
+        return f"{count:.0f}"
+    return f"{count / 1024**power:.1f}{' KMGT'[power]}"
 
 
 def duration(seconds: float | None) -> str:
+    """Seconds in Slurm's format, [DAYS-]HH:MM:SS."""
     if seconds is None:
         return "-"
     days, rest = divmod(round(seconds), 86400)
@@ -27,6 +31,7 @@ def duration(seconds: float | None) -> str:
 
 
 def columns(rows: Sequence[Sequence[object]]) -> str:
+    """Rows of equal length as a table with left-aligned columns."""
     cells = [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

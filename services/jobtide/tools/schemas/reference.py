@@ -1,4 +1,4 @@
-"""docs/events.md, made from `schemas/`."""
+"""Generating docs/events.md from the topic catalogue and the Avro schemas."""
 
 import json
 from collections.abc import Iterator
@@ -15,39 +15,54 @@ _DAY_MILLISECONDS = 86_400_000
 
 
 def reference() -> str:
+    """The page as Markdown: a table of the public topics, then a section for each record."""
     rows = ["| Topic | Holds | Events | Key | Kept |", "|---|---|---|---|---|"]
     sections: list[str] = []
     for name, topic in catalogue.TOPICS.items():
         if name.startswith("internal."):
             continue
-        public = [
-            event for event in topic.events if "no contract" not in catalogue.schema(event)["doc"]
-        ]
+        public = [event for event in topic.events if _is_public(event)]
         links = ", ".join(f"[{event}](#{event.lower()})" for event in public)
-        days = int(topic.config["retention.ms"]) / _DAY_MILLISECONDS
-        kept = f"{days:g} days" if days > 1 else f"{24 * days:g} hours"
-        kept += ", compacted" * topic.is_compacted
-        rows.append(f"| `{name}` | {topic.doc} | {links} | {topic.key} | {kept} |")
+        rows.append(f"| `{name}` | {topic.doc} | {links} | {topic.key} | {_retention(topic)} |")
         for event in public:
             schema_id = topic.events[event] + catalogue.current_version(event)
             sections += _sections(catalogue.schema(event), f" Schema id {schema_id}.")
+    # A record that is nested in several events gets one section.
     return "\n".join([_INTRODUCTION, *rows, *dict.fromkeys(sections)]) + "\n"
 
 
+def _is_public(event: str) -> bool:
+    return "no contract" not in catalogue.schema(event)["doc"]
+
+
+def _retention(topic: catalogue.Topic) -> str:
+    days = int(topic.config["retention.ms"]) / _DAY_MILLISECONDS
+    text = f"{days:g} days" if days > 1 else f"{24 * days:g} hours"
+    if topic.is_compacted:
+        text += ", compacted"
+    return text
+
+
 def _sections(record: dict[str, Any], remark: str = "") -> Iterator[str]:
-    rows = [f"| `{f['name']}` | {_type(f['type'])} | {f['doc']} |" for f in record["fields"]]
+    """The section of an Avro record's schema, then those of the records nested in it."""
+    rows = [
+        f"| `{field['name']}` | {_type_name(field['type'])} | {field['doc']} |"
+        for field in record["fields"]
+    ]
     head = [f"\n## {record['name']}\n", f"{record['doc']}{remark}\n", "| Field | Type | Meaning |"]
     yield "\n".join([*head, "|---|---|---|", *rows])
     for field in record["fields"]:
-        if '"fields"' in json.dumps(field["type"]):
+        holds_records = '"fields"' in json.dumps(field["type"])
+        if holds_records:
             yield from _sections(field["type"]["items"])
 
 
-def _type(avro: Any) -> str:
+def _type_name(avro: Any) -> str:
+    """An Avro type in words. A union is always of null and one other type."""
     if isinstance(avro, list):
-        return f"{_type(avro[1])}?"
+        return f"{_type_name(avro[1])}?"
     if isinstance(avro, str):
         return avro
     if avro["type"] == "record":
         return f"[{avro['name']}](#{avro['name'].lower()})"
-    return f"{avro['type']} of {_type(avro.get('items') or avro['values'])}"
+    return f"{avro['type']} of {_type_name(avro.get('items') or avro['values'])}"

@@ -1,4 +1,4 @@
-"""Steps as a table like sstat's."""
+"""A Slurm job's steps as a table like sstat's."""
 
 from collections.abc import Iterable
 
@@ -16,15 +16,19 @@ def last_of_each(stats: Iterable[StepStats]) -> list[StepStats]:
     latest: dict[tuple[str, str], dict[str, StepStats]] = {}
     for each in stats:
         steps = latest.setdefault((each.cluster, each.job_id), {})
-        if steps and each.job_start_epoch > max(step.epoch for step in steps.values()):
+        is_new_run = steps and each.job_start_epoch > max(step.epoch for step in steps.values())
+        if is_new_run:
             steps.clear()
         steps[each.step] = each
     return [
-        steps[name] for _, steps in sorted(latest.items()) for name in sorted(steps, key=_order)
+        steps[name]
+        for _, steps in sorted(latest.items())
+        for name in sorted(steps, key=_sstat_order)
     ]
 
 
-def _order(step: str) -> tuple[bool, bool, int, str]:
+def _sstat_order(step: str) -> tuple[bool, bool, int, str]:
+    """A sort key: extern first, then the other named steps, then the numbered ones by number."""
     return step != "extern", step[0].isdigit(), len(step), step
 
 
