@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from jobtide.events import DeadLetter, Finding, JobStatus
-from jobtide.events.lifecycle_builders import Identity, make
+from jobtide.events import DeadLetter, Finding
+from jobtide.events.lifecycle_builders import JobIdentity, job_status
 from tests.faults import delivery
 from tests.faults.faults import KINDS
 from tests.faults.nodes import NodeAllocation
@@ -80,9 +80,9 @@ def test_each_check_of_delivery_can_fail(tmp_path):
     letter = DeadLetter(topic="t", partition=0, offset=1, reason="", headers={})
     assert count(delivery.wrong_dead_letters([("t", 0, 2)], [letter])) == 2
     assert count(delivery.wrong_scrapes({(3, (1, 2)), (6, (1,))}, {3: {"a": 2, "b": 1}})) == 1
-    who = Identity("htcondor", "ap#1", "1.0", "ap#1.0")
+    identity = JobIdentity("htcondor", "ap#1", "1.0", "ap#1.0")
     life = [
-        make(JobStatus, who, "submit", sequence, state=state, sequence=sequence)
+        job_status(identity, "submit", sequence, state=state, sequence=sequence)
         for sequence, state in enumerate(("submitted", "cancelled", "cancelled"), 1)
     ]
     lives = (life[:2] * 2, life[:1], life)

@@ -1,10 +1,5 @@
 """`jobtide wrap`. It imports little, so that the command starts soon."""
 
-import os
-from collections.abc import Callable
-from functools import partial
-from typing import Any
-
 import click
 
 from jobtide.producers.wrapper import service as wrapper
@@ -28,26 +23,14 @@ from jobtide.producers.wrapper import service as wrapper
 @click.option("--link", metavar="URL", help="A page about it; {task} and {owner} are filled in.")
 @click.option("--events-requested", metavar="N", help="How many events it should process.")
 @click.option("--pilot", metavar="NAME", help="The pilot that runs it.")
-def wrap(command: tuple[str, ...], **options: Any) -> None:
-    """Run a job's command and report on it: jobtide wrap [OPTIONS] -- COMMAND..."""
-    wrapper.wrap(command, partial(_report, **options))
-
-
-def _report(
-    began: float,
-    outcome: Callable[[], dict[str, Any] | None],
+def wrap(
+    command: tuple[str, ...],
     events: str | None,
     kafka: str | None,
     config: str | None,
     verbose: bool,
-    **described: str | None,
+    **description: str | None,
 ) -> None:
-    """Runs in the reporting process, where nothing that goes wrong reaches the job."""
-    if not verbose:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    try:
-        from jobtide.cli.lifecycle import report_wrapped
-
-        report_wrapped(began, outcome, events, {"kafka": kafka, "config": config}, described)
-    except Exception as error:
-        click.echo(f"jobtide: not reported: {error}", err=True)
+    """Run a job's command and report on it: jobtide wrap [OPTIONS] -- COMMAND..."""
+    flags = {"kafka": kafka, "config": config}
+    wrapper.wrap(command, wrapper.ReportingOptions(events, flags, description, verbose))

@@ -1,9 +1,12 @@
-"""Lifecycle events, made alike on the submit side and on the worker so that they meet."""
+"""Builders of lifecycle events, shared by the lifecycle reporter and the wrapper.
+
+Both must give a job the same ids, so that the submit side's events and the worker's can be joined.
+"""
 
 import hashlib
 import re
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Literal, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -21,142 +24,222 @@ from jobtide.events import (
 from jobtide.runtime.settings import Lifecycle
 
 LifecycleEvent = JobStatus | TaskMeta | JobMeta | JobProcessing
+ReporterSide = Literal["submit", "worker"]
 E = TypeVar("E", JobStatus, TaskMeta, JobMeta, JobProcessing)
 
-# What a user may say of a job: options of `wrap`, and the job attributes that stand for them.
-DESCRIPTIONS = {
-    "task": "JobtideTask",
-    "application": "JobtideApplication",
-    "application_version": "JobtideApplicationVersion",
-    "task_type": "JobtideTaskType",
-    "tool": "JobtideTool",
-    "input": "JobtideInput",
-    "output": "JobtideOutput",
-    "storage": "JobtideStorage",
-    "target": "JobtideTarget",
-    "link": "JobtideLink",
-    "events_requested": "JobtideEventsRequested",
-    "pilot": "JobtidePilot",
-}
 _MAX_TEXT_CHARS = 4096
 
 
-def text(value: object) -> str | None:
-    """Blank is null, and bytes that are no UTF-8 become question marks."""
-    if not isinstance(value, str | int) or str(value).startswith("/Expr("):
-        return None
-    return str(value).strip()[:_MAX_TEXT_CHARS].encode(errors="replace").decode() or None
-
-
-def whole(value: object) -> int | None:
-    return int(digits) if re.fullmatch(r"\d{1,15}", digits := text(value) or "") else None
-
-
-class Identity(Struct, omit_defaults=True):
-    """Which job this is. The reporter saves it, so only add fields, with defaults."""
+class JobIdentity(Struct, omit_defaults=True):
+    """Which job an event is about. A stored format: only add fields, with defaults."""
 
     backend: str
     task_id: str
+    # The job's name within its task. A DAG node keeps it when it is retried.
     job: str
+    # The scheduler's id.
     job_id: str
     owner: str | None = None
     site: str | None = None
     compute_element: str | None = None
 
 
+class JobDescription(Struct, frozen=True):
+    """What a user says about a job.
+
+    Each field is an option of `wrap` and a job attribute: `task_type` is `--task-type` and
+    `JobtideTaskType`.
+    """
+
+    task: str | None = None
+    application: str | None = None
+    application_version: str | None = None
+    task_type: str | None = None
+    tool: str | None = None
+    input: str | None = None
+    output: str | None = None
+    storage: str | None = None
+    target: str | None = None
+    link: str | None = None
+    events_requested: str | None = None
+    pilot: str | None = None
+
+
+_LOWER_CASE_ATTRIBUTES = {
+    name: f"jobtide{name.replace('_', '')}" for name in JobDescription.__struct_fields__
+}
+
+
+def clean_text(value: object) -> str | None:
+    """An attribute, option or variable as text of bounded length.
+
+    Returns None if it is blank or an unevaluated expression. Invalid UTF-8 becomes question marks.
+    """
+    if not isinstance(value, str | int) or str(value).startswith("/Expr("):
+        return None
+    return str(value).strip()[:_MAX_TEXT_CHARS].encode(errors="replace").decode() or None
+
+
+def whole_number(value: object) -> int | None:
+    """The value as a non-negative integer, or None if it is not one."""
+    digits = clean_text(value) or ""
+    return int(digits) if re.fullmatch(r"\d{1,15}", digits) else None
+
+
 def condor_identity(
     schedd: str, cluster: int, proc: int, ad: Mapping[str, object], settings: Lifecycle
-) -> Identity:
-    """`ad` has what is known of the job's attributes, by their names in lower case."""
-    global_id = text(ad.get("globaljobid"))
-    schedd = schedd_of(global_id) if global_id else schedd
-    task, job = f"{schedd}#{cluster}", f"{cluster}.{proc}"
-    if named := text(ad.get("jobtidetask")):
-        task = named
-    elif (dag := whole(ad.get("dagmanjobid"))) and (node := text(ad.get("dagnodename"))):
-        # By its name, so that a retry takes the place of the try before it.
-        task, job = f"{schedd}#{dag}", f"{node}.{proc}" if proc else node
-    subject = text(ad.get("x509userproxysubject")) if settings.certificate_subjects else None
-    job_id = global_id or f"{schedd}#{cluster}.{proc}"
-    return Identity("htcondor", task, job, job_id, subject or text(ad.get("owner")), settings.site)
+) -> JobIdentity:
+    """Identify an HTCondor job. `ad` holds its known attributes, with names in lower case."""
+    global_id = clean_text(ad.get("globaljobid"))
+    if global_id:
+        schedd = schedd_of(global_id)
+    task_id, job = f"{schedd}#{cluster}", f"{cluster}.{proc}"
+    dag_cluster, dag_node = whole_number(ad.get("dagmanjobid")), clean_text(ad.get("dagnodename"))
+    if task_name := clean_text(ad.get("jobtidetask")):
+        task_id = task_name
+    elif dag_cluster and dag_node:
+        # A node goes by its name, so that a retry replaces the try before it.
+        task_id = f"{schedd}#{dag_cluster}"
+        job = f"{dag_node}.{proc}" if proc else dag_node
+    subject = clean_text(ad.get("x509userproxysubject")) if settings.certificate_subjects else None
+    return JobIdentity(
+        backend="htcondor",
+        task_id=task_id,
+        job=job,
+        job_id=global_id or f"{schedd}#{cluster}.{proc}",
+        owner=subject or clean_text(ad.get("owner")),
+        site=settings.site,
+    )
 
 
-def described_in(ad: Mapping[str, object]) -> dict[str, str]:
-    found = {option: text(ad.get(name.lower())) for option, name in DESCRIPTIONS.items()}
-    return {option: value for option, value in found.items() if value}
+def job_description(ad: Mapping[str, object], options: Mapping[str, str | None]) -> JobDescription:
+    """Take each field from the options of `wrap`, or else from the ad's lower-case attributes."""
+    return JobDescription(
+        **{
+            name: clean_text(options.get(name)) or clean_text(ad.get(attribute))
+            for name, attribute in _LOWER_CASE_ATTRIBUTES.items()
+        }
+    )
 
 
-def make(kind: type[E], who: Identity, reporter: str, epoch: float, **fields: Any) -> E:
-    if kind is not TaskMeta:
-        fields["job"] = who.job
-    if kind is JobStatus:
-        names = ("job_id", "backend", "owner", "site", "compute_element")
-        fields |= {name: getattr(who, name) for name in names}
-    # A description is the same whenever it is told.
-    when = float(epoch) if kind in (JobStatus, JobProcessing) else 0.0
-    event = kind(id="", task_id=who.task_id, reporter=reporter, epoch=when, **fields)
-    event.id = hashlib.sha256(kind.__name__.encode() + msgspec.json.encode(event)).hexdigest()[:32]
-    event.epoch = float(epoch)
+def with_id(event: E) -> E:
+    """Fill in the event's empty `id` with a hash of its content, so that a repeat has the same."""
+    epoch = float(event.epoch)
+    # A description keeps its id whenever it is sent.
+    event.epoch = 0.0 if isinstance(event, TaskMeta | JobMeta) else epoch
+    content = type(event).__name__.encode() + msgspec.json.encode(event)
+    event.id = hashlib.sha256(content).hexdigest()[:32]
+    event.epoch = epoch
     return event
 
 
-def _names(listed: str | None) -> tuple[str, ...]:
-    return tuple(name for part in (listed or "").split(",") if (name := part.strip()))
-
-
-def _shared(said: Mapping[str, str]) -> dict[str, Any]:
-    return {
-        "input_data_sets": _names(said.get("input")),
-        "output_data_sets": _names(said.get("output")),
-        "target": said.get("target"),
-    }
+def job_status(
+    identity: JobIdentity,
+    reporter: ReporterSide,
+    epoch: float,
+    *,
+    state: str,
+    sequence: int = 0,
+    attempt: int | None = None,
+    node: str | None = None,
+    exit_code: int | None = None,
+    signal: int | None = None,
+    reason: str | None = None,
+    backend_code: int | None = None,
+    backend_reason: str | None = None,
+) -> JobStatus:
+    event = JobStatus(
+        id="",
+        task_id=identity.task_id,
+        job=identity.job,
+        reporter=reporter,
+        epoch=epoch,
+        state=state,
+        job_id=identity.job_id,
+        sequence=sequence,
+        attempt=attempt,
+        backend=identity.backend,
+        owner=identity.owner,
+        site=identity.site,
+        compute_element=identity.compute_element,
+        node=node,
+        exit_code=exit_code,
+        signal=signal,
+        reason=reason,
+        backend_code=backend_code,
+        backend_reason=backend_reason,
+    )
+    return with_id(event)
 
 
 def task_meta(
-    who: Identity,
-    reporter: str,
+    identity: JobIdentity,
+    reporter: ReporterSide,
     epoch: float,
-    said: Mapping[str, str],
+    description: JobDescription,
     settings: Lifecycle,
-    **known: Any,
+    *,
+    jobs: int | None,
+    submit_host: str | None,
+    default_tool: str | None = None,
 ) -> TaskMeta:
-    link = said.get("link") or settings.link_template
-    for name, value in (("{task}", who.task_id), ("{owner}", who.owner)):
-        link = link and link.replace(name, quote(value or "", safe=""))
-    given = {
-        name: said[name]
-        for name in ("application", "application_version", "task_type", "tool")
-        if name in said
-    }
-    fields = known | given | _shared(said)
-    return make(
-        TaskMeta,
-        who,
-        reporter,
-        epoch,
-        owner=who.owner,
-        output_storage=said.get("storage"),
+    link = description.link or settings.link_template
+    if link:
+        link = link.replace("{task}", quote(identity.task_id, safe=""))
+        link = link.replace("{owner}", quote(identity.owner or "", safe=""))
+    event = TaskMeta(
+        id="",
+        task_id=identity.task_id,
+        reporter=reporter,
+        epoch=epoch,
+        owner=identity.owner,
+        jobs=jobs,
+        application=description.application,
+        application_version=description.application_version,
+        task_type=description.task_type,
+        tool=description.tool or default_tool,
+        submit_host=submit_host,
+        input_data_sets=_split_names(description.input),
+        output_data_sets=_split_names(description.output),
+        output_storage=description.storage,
+        target=description.target,
         link=link,
-        **fields,
     )
+    return with_id(event)
 
 
-def job_meta(who: Identity, reporter: str, epoch: float, said: Mapping[str, str]) -> JobMeta:
-    requested, pilot = whole(said.get("events_requested")), said.get("pilot")
-    return make(
-        JobMeta, who, reporter, epoch, events_requested=requested, pilot=pilot, **_shared(said)
+def job_meta(
+    identity: JobIdentity, reporter: ReporterSide, epoch: float, description: JobDescription
+) -> JobMeta:
+    event = JobMeta(
+        id="",
+        task_id=identity.task_id,
+        job=identity.job,
+        reporter=reporter,
+        epoch=epoch,
+        input_data_sets=_split_names(description.input),
+        output_data_sets=_split_names(description.output),
+        target=description.target,
+        events_requested=whole_number(description.events_requested),
+        pilot=description.pilot,
     )
+    return with_id(event)
+
+
+def _split_names(listed: str | None) -> tuple[str, ...]:
+    return tuple(name for part in (listed or "").split(",") if (name := part.strip()))
 
 
 def refusal(event: LifecycleEvent) -> Finding | None:
-    ids = {"task id": event.task_id}
-    if not isinstance(event, TaskMeta):
-        ids["job id"] = (
-            event.job if not isinstance(event, JobStatus) or event.job_id.strip() else ""
-        )
-    if lacking := [name for name, value in ids.items() if not value.strip()]:
-        detail = (
-            f"refused {type(event).__name__} {event.id!r}: it has no {' and no '.join(lacking)}"
-        )
-        return Finding(kind=FindingKind.REFUSED_EVENT, detail=detail)
-    return None
+    """The finding that refuses an event with a blank task id or job id, or None if it is valid."""
+    missing = []
+    if not event.task_id.strip():
+        missing.append("task id")
+    has_blank_job = not isinstance(event, TaskMeta) and not event.job.strip()
+    has_blank_job_id = isinstance(event, JobStatus) and not event.job_id.strip()
+    if has_blank_job or has_blank_job_id:
+        missing.append("job id")
+    if not missing:
+        return None
+    detail = f"refused {type(event).__name__} {event.id!r}: it has no {' and no '.join(missing)}"
+    return Finding(kind=FindingKind.REFUSED_EVENT, detail=detail)

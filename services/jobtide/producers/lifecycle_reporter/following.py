@@ -1,7 +1,7 @@
-"""Reading a log and its rotated files, each from where we left it.
+"""Reading a job event log and its rotated files, each from its saved position.
 
-A file is known by the bytes before our place in it: names rotate, and inodes are reused. Rotated
-files are read on too, since a shadow keeps writing to the file that it opened.
+A file is recognised by the bytes before that position, because names rotate and inodes are reused.
+Rotated files are still read, since a shadow keeps writing to the file that it opened.
 """
 
 import hashlib
@@ -10,125 +10,175 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from jobtide.producers.lifecycle_reporter.log_format import Entry, parse_entry
+from jobtide.producers.lifecycle_reporter.log_format import LogEntry, parse_entry
 from jobtide.runtime.errors import InputError, OutageError
 from jobtide.runtime.text import to_text
 
-_END = re.compile(rb"(?<=[\r\n])\.\.\.[ \t]*(?:\r\n?|\n|\Z)")
+_END_OF_ENTRY = re.compile(rb"(?<=[\r\n])\.\.\.[ \t]*(?:\r\n?|\n|\Z)")
 _BATCH_BYTES = 4 << 20
-_MARK_BYTES = 200
+_FINGERPRINT_BYTES = 200
 # HTCondor rewrites this first event when it rotates the file.
 _FILE_HEADER = b"Global JobLog:"
 
 
 class FilePosition(Struct, frozen=True):
-    """A stored format: only add fields, with defaults."""
+    """How far one file was read. A stored format: only add fields, with defaults."""
 
     offset: int
-    mark: str
+    # A hash of the bytes before the offset.
+    fingerprint: str = field(name="mark")
     inode: int
     # Whether the file still had the log's own name.
     is_current: bool
 
 
-class Batch(NamedTuple):
-    # None is something that is no event.
-    entries: list[Entry | None]
-    # What follows them, which is not to be acted on yet.
-    ahead: list[Entry]
-    places: list[FilePosition]
-    has_gap: bool
+class LogBatch(Struct):
+    """The result of one read of a log."""
+
+    # Where the next read starts.
+    positions: list[FilePosition]
+    entries: list[LogEntry] = field(default_factory=list)
+    # The entries after those. They are context only, and the next read returns them again.
+    lookahead: list[LogEntry] = field(default_factory=list)
+    # The number of entries that could not be parsed.
+    unreadable: int = 0
+    # Whether the file that had the log's name is gone, possibly with entries that were not read.
+    has_gap: bool = False
 
 
-class Follower:
+class LogFollower:
+    """Reads one log and its rotated files in batches. The caller keeps the positions."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._rotated = re.compile(re.escape(path.name) + r"[.-](old|\d[\dT._-]*)")
-        self._sizes: dict[int, int] = {}
+        self._rotated_name = re.compile(re.escape(path.name) + r"[.-](old|\d[\dT._-]*)")
+        # Each file's size at the previous read, by inode.
+        self._previous_sizes: dict[int, int] = {}
 
-    def _files(self) -> list[tuple[Path, int]]:
-        """Oldest first, with their inodes."""
+    def read(self, positions: list[FilePosition], wait: bool) -> LogBatch:
+        """Read the next batch after `positions`.
+
+        With `wait`, what was written since the previous call is only lookahead, so that related
+        events have time to follow it. Raises OutageError if a file cannot be read, and InputError
+        if it is not a job event log.
+        """
         try:
-            names = [n for n in os.listdir(self._path.parent) if self._rotated.fullmatch(n)]
+            with ExitStack() as stack:
+                listed = self._list_files()
+                files = [stack.enter_context(path.open("rb")) for path, _ in listed]
+                is_being_rotated = not listed or listed != self._list_files()
+                if is_being_rotated:
+                    return LogBatch(positions)
+                return self._read_files(files, positions, wait)
+        except FileNotFoundError:
+            return LogBatch(positions)
+        except OSError as error:
+            raise OutageError(f"{error.filename or self._path}: {error.strerror}") from None
+
+    def _list_files(self) -> list[tuple[Path, int]]:
+        """The log's files with their inodes, oldest first."""
+        try:
+            names = filter(self._rotated_name.fullmatch, os.listdir(self._path.parent))
             paths = [self._path.with_name(name) for name in sorted(names, reverse=True)]
             paths.sort(key=lambda path: path.stat().st_mtime)
-            paths += [self._path] if self._path.exists() else []
+            if self._path.exists():
+                paths.append(self._path)
             return [(path, path.stat().st_ino) for path in paths]
         except FileNotFoundError:
             return []
 
-    def read(self, places: list[FilePosition], wait: bool) -> Batch:
-        """With `wait`, only what was already there at the last call counts as read, so that the
-        events which belong with it have had time to follow. Raises OutageError."""
-        try:
-            with ExitStack() as stack:
-                listed = self._files()
-                files = [stack.enter_context(path.open("rb")) for path, _ in listed]
-                if not listed or listed != self._files():
-                    return Batch([], [], places, False)  # it is being rotated
-                return self._read(files, list(places), wait)
-        except FileNotFoundError:
-            return Batch([], [], places, False)
-        except OSError as error:
-            raise OutageError(f"{error.filename or self._path}: {error.strerror}") from None
-
-    def _read(self, files: Sequence[BinaryIO], unclaimed: list[FilePosition], wait: bool) -> Batch:
-        entries: list[Entry | None] = []
-        ahead: list[Entry] = []
-        places, sizes, room = [], {}, _BATCH_BYTES
+    def _read_files(
+        self, files: Sequence[BinaryIO], positions: list[FilePosition], wait: bool
+    ) -> LogBatch:
+        batch = LogBatch(positions=[])
+        unmatched = list(positions)
+        sizes = {}
+        bytes_left = _BATCH_BYTES
         for file in files:
             status = os.fstat(file.fileno())
-            sizes[status.st_ino] = status.st_size
-            known = [p for p in unclaimed if _mark(file, p.offset) == p.mark]
-            offset = 0
-            if known:
-                place = max(known, key=lambda p: (p.inode == status.st_ino, p.offset))
-                unclaimed.remove(place)
-                offset = place.offset
-            start = offset
-            data = os.pread(file.fileno(), max(room, 0), start)
-            settled = self._sizes.get(status.st_ino, 0) if wait else status.st_size
-            if start + len(data) < status.st_size:
-                settled = min(settled, start + len(data) // 2)
-            if start == 0 and (head := data.lstrip()[:3]) and not head.isdigit():
-                raise InputError(f"{file.name}: not a job event log in HTCondor's text format")
-            for text, end in _split(data):
-                if _FILE_HEADER in text[:100]:
-                    continue
-                entry = parse_entry(re.sub(r"\r\n?", "\n", to_text(text)), status.st_mtime)
-                if start + end <= settled and not ahead:
-                    entries.append(entry)
-                    offset = start + end
-                elif entry:
-                    ahead.append(entry)
-            if len(data) == _BATCH_BYTES and not _END.search(data, 0, _BATCH_BYTES // 2):
-                entries.append(None)
-                offset = start + _BATCH_BYTES // 2
-            room -= len(data)
+            inode = status.st_ino
+            sizes[inode] = status.st_size
+            start = 0
+            if position := _position_in(file, inode, unmatched):
+                unmatched.remove(position)
+                start = position.offset
+            data = os.pread(file.fileno(), bytes_left, start)
+            bytes_left -= len(data)
+            if start == 0:
+                _check_format(file.name, data)
+            lookahead_from = self._previous_sizes.get(inode, 0) if wait else status.st_size
+            is_partial_read = start + len(data) < status.st_size
+            if is_partial_read:
+                lookahead_from = min(lookahead_from, start + len(data) // 2)
+            offset = start + _parse_into(batch, data, lookahead_from - start, status.st_mtime)
             if offset:
                 is_current = file.name == str(self._path)
-                places.append(FilePosition(offset, _mark(file, offset), status.st_ino, is_current))
-        self._sizes = sizes
-        return Batch(entries, ahead, places, any(place.is_current for place in unclaimed))
+                fingerprint = _fingerprint(file, offset)
+                batch.positions.append(FilePosition(offset, fingerprint, inode, is_current))
+        self._previous_sizes = sizes
+        batch.has_gap = any(position.is_current for position in unmatched)
+        return batch
 
 
-def _mark(file: BinaryIO, offset: int) -> str:
-    start = max(offset - _MARK_BYTES, 0)
+def _position_in(file: BinaryIO, inode: int, positions: list[FilePosition]) -> FilePosition | None:
+    """The saved position that belongs to this file, if any does."""
+    matching = [each for each in positions if _fingerprint(file, each.offset) == each.fingerprint]
+    return max(matching, key=lambda each: (each.inode == inode, each.offset), default=None)
+
+
+def _fingerprint(file: BinaryIO, offset: int) -> str:
+    """A hash of the bytes before `offset`. It is empty if the file is shorter than that."""
+    start = max(offset - _FINGERPRINT_BYTES, 0)
     data = os.pread(file.fileno(), offset - start, start)
-    # Of the last event alone, for the sake of the file's header.
-    return (
-        hashlib.sha256(data[:-5].rpartition(b"...\n")[2]).hexdigest()[:16]
-        if len(data) == offset - start
-        else ""
-    )
+    if len(data) != offset - start:
+        return ""
+    # Only the last event is hashed, because the one before may be the header that gets rewritten.
+    last_event = data[:-5].rpartition(b"...\n")[2]
+    return hashlib.sha256(last_event).hexdigest()[:16]
 
 
-def _split(data: bytes) -> Iterator[tuple[bytes, int]]:
+def _check_format(name: str, first_bytes: bytes) -> None:
+    event_number = first_bytes.lstrip()[:3]
+    if event_number and not event_number.isdigit():
+        raise InputError(f"{name}: not a job event log in HTCondor's text format")
+
+
+def _parse_into(batch: LogBatch, data: bytes, lookahead_from: int, modified_epoch: float) -> int:
+    """Add the entries in `data` to the batch, and return the number of bytes consumed.
+
+    Entries that end beyond the index `lookahead_from` are lookahead, and are not consumed.
+    """
+    consumed = 0
+    for text, end in _split_entries(data):
+        if _FILE_HEADER in text[:100]:
+            continue
+        entry = parse_entry(re.sub(r"\r\n?", "\n", to_text(text)), modified_epoch)
+        is_lookahead = end > lookahead_from or bool(batch.lookahead)
+        if is_lookahead:
+            if entry:
+                batch.lookahead.append(entry)
+            continue
+        consumed = end
+        if entry:
+            batch.entries.append(entry)
+        else:
+            batch.unreadable += 1
+    half = _BATCH_BYTES // 2
+    # Such an entry would never be consumed, and the reader would stay at it for ever.
+    has_oversized_entry = len(data) == _BATCH_BYTES and not _END_OF_ENTRY.search(data, 0, half)
+    if has_oversized_entry:
+        batch.unreadable += 1
+        return half
+    return consumed
+
+
+def _split_entries(data: bytes) -> Iterator[tuple[bytes, int]]:
+    """Each complete entry's text, and the index after its `...` line."""
     start = 0
-    for end in _END.finditer(data):
+    for end in _END_OF_ENTRY.finditer(data):
         yield data[start : end.start()], end.end()
         start = end.end()

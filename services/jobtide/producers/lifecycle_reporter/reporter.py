@@ -1,8 +1,4 @@
-"""Follow HTCondor job event logs, and publish each job's changes of state.
-
-Our place in a log is saved only after Kafka has its events. A restart may send some again, under
-the same ids.
-"""
+"""Reporting one job event log: read a batch, publish its events, and save the progress."""
 
 import logging
 import socket
@@ -14,14 +10,14 @@ from msgspec import Struct, field
 
 from jobtide.bus.sink import Sink, deliver
 from jobtide.events import Event, Finding, FindingKind
-from jobtide.producers.lifecycle_reporter.following import FilePosition, Follower
-from jobtide.producers.lifecycle_reporter.log_format import SUBMIT
-from jobtide.producers.lifecycle_reporter.states import Interpreter, Memory
+from jobtide.producers.lifecycle_reporter.following import FilePosition, LogFollower
+from jobtide.producers.lifecycle_reporter.log_format import EventCode, LogEntry
+from jobtide.producers.lifecycle_reporter.states import LogInterpreter, LogState
 from jobtide.runtime.settings import Lifecycle
 
 log = logging.getLogger(__name__)
 
-# The state lists every queued job, which can be megabytes.
+# The state lists every queued job and can be megabytes, so it is not saved after every batch.
 _SAVE_SECONDS = 5
 
 
@@ -29,69 +25,86 @@ class Progress(Struct):
     """How far one log is reported. A stored format: only add fields, with defaults."""
 
     version: int = 1
-    places: list[FilePosition] = field(default_factory=list)
-    memory: Memory = field(default_factory=Memory)
+    positions: list[FilePosition] = field(default_factory=list, name="places")
+    state: LogState = field(default_factory=LogState, name="memory")
 
 
 class LogReporter:
+    """Publishes the lifecycle events of one job event log, at least once.
+
+    Progress is saved only after the sink has stored the events. A restart may send some of them
+    again, with the same ids.
+    """
+
     def __init__(
         self, path: Path, settings: Lifecycle, progress: Progress, save: Callable[[Progress], None]
     ) -> None:
-        self._follower = Follower(path)
+        self._follower = LogFollower(path)
         self._path = path
         self._progress = progress
         self._save = save
         self._next_save = 0.0
         self._is_saved = True
         self._undelivered: list[Event] = []
-        self._managers: list[tuple[float, int]] = []
-        of_managers = path.name.endswith(".dagman.log")
-        self._interpreter = Interpreter(
-            progress.memory, settings, socket.gethostname(), of_managers, self._manager_at
+        self._dagman_submits: list[LogEntry] = []
+        self._interpreter = LogInterpreter(
+            progress.state,
+            settings,
+            local_host=socket.gethostname(),
+            is_dagman_log=path.name.endswith(".dagman.log"),
+            dagman_cluster_at=self._dagman_cluster_at,
         )
 
     def step(self, sink: Sink, wait: bool) -> bool:
-        """Report the next batch. False if there was none. Raises OutageError."""
-        has_news = bool(self._undelivered) or self._read(wait)
+        """Publish the next batch, and return whether there was one.
+
+        `wait` is as for `LogFollower.read`. Raises InputError if the file is not a job event log.
+        After an OutageError the next call sends the same batch again.
+        """
+        has_batch = bool(self._undelivered)
+        if not has_batch:
+            has_batch = self._read_batch(wait)
         deliver(self._undelivered, sink)
         self._undelivered = []
         if time.monotonic() >= self._next_save:
             self.save()
-        return has_news
+        return has_batch
 
     def save(self) -> None:
-        if not (self._is_saved or self._undelivered):
-            self._save(self._progress)
-            self._is_saved, self._next_save = True, time.monotonic() + _SAVE_SECONDS
+        """Save new progress, unless events are undelivered. Call it last. Raises OutageError."""
+        if self._is_saved or self._undelivered:
+            return
+        self._save(self._progress)
+        self._is_saved = True
+        self._next_save = time.monotonic() + _SAVE_SECONDS
 
-    def _read(self, wait: bool) -> bool:
-        batch = self._follower.read(self._progress.places, wait)
-        entries = [entry for entry in batch.entries if entry]
-        if entries and self._path.name.endswith(".nodes.log"):
-            self._learn_managers()
+    def _read_batch(self, wait: bool) -> bool:
+        batch = self._follower.read(self._progress.positions, wait)
+        if batch.entries and self._path.name.endswith(".nodes.log"):
+            self._read_dagman_submits()
         if batch.has_gap:
-            self._find(
-                FindingKind.LOG_GAP,
-                "was replaced, and the end of the old file may not have been read",
-            )
-        if odd := len(batch.entries) - len(entries):
-            self._find(FindingKind.ODD_LOG_ENTRY, f"has {odd} entries that are no events")
-        self._undelivered += self._interpreter.events(entries, batch.ahead)
-        self._is_saved &= batch.places == self._progress.places
-        self._progress.places = batch.places
-        return bool(batch.entries)
+            problem = "was replaced, and the end of the old file may not have been read"
+            self._add_finding(FindingKind.LOG_GAP, problem)
+        if batch.unreadable:
+            problem = f"has {batch.unreadable} entries that are no events"
+            self._add_finding(FindingKind.ODD_LOG_ENTRY, problem)
+        self._undelivered += self._interpreter.events(batch.entries, batch.lookahead)
+        if batch.positions != self._progress.positions:
+            self._progress.positions = batch.positions
+            self._is_saved = False
+        return bool(batch.entries or batch.unreadable)
 
-    def _find(self, kind: FindingKind, what: str) -> None:
-        log.warning("%s %s", self._path, what)
-        self._undelivered.append(
-            Finding(kind=kind, scheduler="htcondor", detail=f"{self._path} {what}")
-        )
+    def _add_finding(self, kind: FindingKind, problem: str) -> None:
+        detail = f"{self._path} {problem}"
+        log.warning("%s", detail)
+        self._undelivered.append(Finding(kind=kind, scheduler="htcondor", detail=detail))
 
-    def _learn_managers(self) -> None:
-        """X.nodes.log does not name its DAG, but X.dagman.log beside it does."""
-        beside = self._path.with_name(self._path.name.removesuffix("nodes.log") + "dagman.log")
-        entries = Follower(beside).read([], wait=False).entries
-        self._managers = [(e.epoch, e.cluster) for e in entries if e and e.code == SUBMIT]
+    def _read_dagman_submits(self) -> None:
+        """Read X.dagman.log, because the X.nodes.log beside it does not name its DAGMan job."""
+        path = self._path.with_name(self._path.name.removesuffix("nodes.log") + "dagman.log")
+        entries = LogFollower(path).read([], wait=False).entries
+        self._dagman_submits = [entry for entry in entries if entry.code == EventCode.SUBMIT]
 
-    def _manager_at(self, epoch: float) -> int | None:
-        return max((cluster for began, cluster in self._managers if began <= epoch), default=None)
+    def _dagman_cluster_at(self, epoch: float) -> int | None:
+        clusters = (submit.cluster for submit in self._dagman_submits if submit.epoch <= epoch)
+        return max(clusters, default=None)

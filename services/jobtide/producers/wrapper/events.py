@@ -1,4 +1,4 @@
-"""Which job a wrapped command is, and its events."""
+"""The lifecycle events of a wrapped command, and which job it belongs to."""
 
 import contextlib
 import getpass
@@ -6,117 +6,181 @@ import re
 import socket
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from jobtide.events import Event, JobProcessing, JobStatus, new_id
+from msgspec import Struct
+
+from jobtide.events import Event, JobProcessing, new_id
 from jobtide.events.lifecycle_builders import (
-    Identity,
+    JobIdentity,
+    clean_text,
     condor_identity,
-    described_in,
+    job_description,
     job_meta,
-    make,
+    job_status,
     task_meta,
-    text,
-    whole,
+    whole_number,
+    with_id,
 )
+from jobtide.producers.wrapper.outcome import CommandOutcome
 from jobtide.runtime.errors import InputError
 from jobtide.runtime.settings import Lifecycle
 from jobtide.runtime.text import read_small
 from jobtide.runtime.variables import COUNTS_VARIABLE
 from jobtide.sources.condor.long_format import parse_one
 
-_GRID_IDS = ("CREAM_JOBID", "EDG_WL_JOBID", "GLITE_WMS_JOBID")
+_GRID_ID_VARIABLES = ("CREAM_JOBID", "EDG_WL_JOBID", "GLITE_WMS_JOBID")
 _COUNT = re.compile(r'\b(events|files)(?:_processed)?"?\s*[=:]\s*(\d{1,15})\b', re.IGNORECASE)
 
 
-def _read(path: str | None) -> str:
-    """Nothing if it cannot be read: there is still something to report."""
-    with contextlib.suppress(InputError):
-        if path and Path(path).is_file():
-            return read_small(Path(path))
-    return ""
+class _JobContext(Struct):
+    """What a scheduler's environment says about the job and its task."""
+
+    identity: JobIdentity
+    attempt: int | None = None
+    # Only a task's first job sends its TaskMeta, where the first can be told from the others.
+    sends_task_meta: bool = True
+    jobs_in_task: int | None = None
+    submit_host: str | None = None
 
 
 class WrappedJob:
+    """The job that the wrapper runs in, which builds that job's worker-side events.
+
+    It is identified by HTCondor's job ad, else by Slurm's variables, else by a grid job id.
+    Outside any scheduler it gets a random id.
+    """
+
     def __init__(
         self, environ: Mapping[str, str], options: Mapping[str, str | None], settings: Lifecycle
     ) -> None:
         self._environ = environ
         self._settings = settings
-        self._node = self._first("SLURMD_NODENAME") or socket.gethostname()
-        self._attempt: int | None = None
-        self._known: dict[str, Any] = {}
-        # Whether it speaks for its task: the first job does, where that can be told.
-        self._is_first = True
-        ad = parse_one(_read(environ.get("_CONDOR_JOB_AD")).splitlines())
-        self._said = described_in(ad) | {k: said for k, v in options.items() if (said := text(v))}
-        self._who = who = self._of_condor(ad) or self._of_slurm() or self._of_grid()
-        if task := self._said.get("task"):
-            who.task_id, who.job = task, who.job if who.backend == "htcondor" else who.job_id
-            self._is_first, self._known = True, {}
-        who.site = self._first("SITE_NAME") or settings.site
-        who.compute_element = self._first("GLOBUS_CE", "CE_ID")
-        with contextlib.suppress(KeyError, OSError):
-            who.owner = who.owner or text(getpass.getuser())
+        self._node = self._variable("SLURMD_NODENAME") or socket.gethostname()
+        ad = parse_one(_read_or_empty(environ.get("_CONDOR_JOB_AD")).splitlines())
+        self._description = job_description(ad, options)
+        context = self._condor_context(ad) or self._slurm_context() or self._grid_context()
+        identity = context.identity
+        if task := self._description.task:
+            identity.task_id = task
+            if identity.backend != "htcondor":
+                identity.job = identity.job_id
+            # The scheduler knows nothing about a task that the user named.
+            context = _JobContext(identity, context.attempt)
+        identity.site = self._variable("SITE_NAME") or settings.site
+        identity.compute_element = self._variable("GLOBUS_CE", "CE_ID")
+        if not identity.owner:
+            with contextlib.suppress(KeyError, OSError):
+                identity.owner = clean_text(getpass.getuser())
+        self._context = context
 
-    def _first(self, *names: str) -> str | None:
-        return next(filter(None, (text(self._environ.get(name)) for name in names)), None)
-
-    def _of_condor(self, ad: dict[str, object]) -> Identity | None:
-        numbers = re.search(r"#(\d{1,15})\.(\d{1,9})", text(ad.get("globaljobid")) or "")
-        cluster, proc = map(
-            whole, numbers.groups() if numbers else (ad.get("clusterid"), ad.get("procid"))
+    def start_events(self, start_epoch: float) -> list[Event]:
+        context, identity = self._context, self._context.identity
+        job = job_meta(identity, "worker", start_epoch, self._description)
+        running = job_status(
+            identity,
+            "worker",
+            start_epoch,
+            state="running",
+            sequence=1,
+            attempt=context.attempt,
+            node=self._node,
         )
+        if not context.sends_task_meta:
+            return [job, running]
+        task = task_meta(
+            identity,
+            "worker",
+            start_epoch,
+            self._description,
+            self._settings,
+            jobs=context.jobs_in_task,
+            submit_host=context.submit_host,
+        )
+        return [task, job, running]
+
+    def end_events(self, start_epoch: float, outcome: CommandOutcome) -> list[Event]:
+        identity, attempt = self._context.identity, self._context.attempt
+        end_epoch = start_epoch + outcome.wall_seconds
+        counts_text = _read_or_empty(self._environ.get(COUNTS_VARIABLE))
+        counts = {name.lower(): int(count) for name, count in _COUNT.findall(counts_text)}
+        processing = JobProcessing(
+            id="",
+            task_id=identity.task_id,
+            job=identity.job,
+            reporter="worker",
+            epoch=end_epoch,
+            attempt=attempt,
+            wall_seconds=outcome.wall_seconds,
+            user_cpu_seconds=outcome.user_cpu_seconds,
+            system_cpu_seconds=outcome.system_cpu_seconds,
+            peak_memory_bytes=outcome.peak_memory_bytes,
+            events_processed=counts.get("events"),
+            files_processed=counts.get("files"),
+        )
+        was_killed = outcome.status < 0
+        ended = job_status(
+            identity,
+            "worker",
+            end_epoch,
+            state="completed" if outcome.status == 0 else "failed",
+            sequence=2,
+            attempt=attempt,
+            node=self._node,
+            exit_code=None if was_killed else outcome.status,
+            signal=-outcome.status if was_killed else None,
+        )
+        return [with_id(processing), ended]
+
+    def _variable(self, *names: str) -> str | None:
+        """The value of the first of these environment variables that is not blank."""
+        for name in names:
+            if value := clean_text(self._environ.get(name)):
+                return value
+        return None
+
+    def _condor_context(self, ad: dict[str, object]) -> _JobContext | None:
+        global_id = clean_text(ad.get("globaljobid")) or ""
+        if match := re.search(r"#(\d{1,15})\.(\d{1,9})", global_id):
+            cluster, proc = whole_number(match[1]), whole_number(match[2])
+        else:
+            cluster, proc = whole_number(ad.get("clusterid")), whole_number(ad.get("procid"))
         if cluster is None or proc is None:
             return None
-        # The ad is from before this start was counted.
-        self._attempt = (whole(ad.get("numjobstarts")) or 0) + 1
+        ad_with_task = ad | {"jobtidetask": self._description.task}
+        context = _JobContext(
+            condor_identity("", cluster, proc, ad_with_task, self._settings),
+            # The ad was written before this start was counted.
+            attempt=(whole_number(ad.get("numjobstarts")) or 0) + 1,
+        )
         if "dagmanjobid" not in ad:
-            self._is_first, self._known = proc == 0, {"jobs": whole(ad.get("totalsubmitprocs"))}
-        return condor_identity(
-            "", cluster, proc, ad | {"jobtidetask": self._said.get("task")}, self._settings
+            context.sends_task_meta = proc == 0
+            context.jobs_in_task = whole_number(ad.get("totalsubmitprocs"))
+        return context
+
+    def _slurm_context(self) -> _JobContext | None:
+        job_id = self._variable("SLURM_JOB_ID", "SLURM_JOBID")
+        if not job_id:
+            return None
+        cluster = self._variable("SLURM_CLUSTER_NAME") or "default"
+        task_id = f"{cluster}#{self._variable('SLURM_ARRAY_JOB_ID') or job_id}"
+        index = self._variable("SLURM_ARRAY_TASK_ID")
+        return _JobContext(
+            JobIdentity("slurm", task_id, index or "0", job_id, self._variable("SLURM_JOB_USER")),
+            attempt=(whole_number(self._variable("SLURM_RESTART_COUNT")) or 0) + 1,
+            sends_task_meta=self._variable("SLURM_ARRAY_TASK_MIN") in (index, None),
+            jobs_in_task=whole_number(self._variable("SLURM_ARRAY_TASK_COUNT")) if index else 1,
+            submit_host=self._variable("SLURM_SUBMIT_HOST"),
         )
 
-    def _of_slurm(self) -> Identity | None:
-        if not (job_id := self._first("SLURM_JOB_ID", "SLURM_JOBID")):
-            return None
-        cluster = self._first("SLURM_CLUSTER_NAME") or "default"
-        task = f"{cluster}#{self._first('SLURM_ARRAY_JOB_ID') or job_id}"
-        index = self._first("SLURM_ARRAY_TASK_ID")
-        self._attempt = (whole(self._first("SLURM_RESTART_COUNT")) or 0) + 1
-        self._is_first = self._first("SLURM_ARRAY_TASK_MIN") in (index, None)
-        self._known = {
-            "jobs": whole(self._first("SLURM_ARRAY_TASK_COUNT")) if index else 1,
-            "submit_host": self._first("SLURM_SUBMIT_HOST"),
-        }
-        return Identity("slurm", task, index or "0", job_id, self._first("SLURM_JOB_USER"))
-
-    def _of_grid(self) -> Identity:
-        grid_id = self._first(*_GRID_IDS)
+    def _grid_context(self) -> _JobContext:
+        grid_id = self._variable(*_GRID_ID_VARIABLES)
         job_id = grid_id or f"{self._node}#{new_id()}"
-        return Identity("grid" if grid_id else "local", job_id, job_id, job_id)
+        return _JobContext(JobIdentity("grid" if grid_id else "local", job_id, job_id, job_id))
 
-    def _status(self, epoch: float, sequence: int, **fields: Any) -> JobStatus:
-        fields |= {"sequence": sequence, "attempt": self._attempt, "node": self._node}
-        return make(JobStatus, self._who, "worker", epoch, **fields)
 
-    def started(self, began: float) -> list[Event]:
-        task = task_meta(self._who, "worker", began, self._said, self._settings, **self._known)
-        job = job_meta(self._who, "worker", began, self._said)
-        return [*([task] if self._is_first else []), job, self._status(began, 1, state="running")]
-
-    def ended(self, began: float, outcome: dict[str, Any]) -> list[Event]:
-        status, epoch = outcome["status"], began + outcome["wall_seconds"]
-        figures = {name: value for name, value in outcome.items() if name != "status"}
-        counts = _COUNT.findall(_read(self._environ.get(COUNTS_VARIABLE)))
-        figures |= {f"{name.lower()}_processed": int(count) for name, count in counts}
-        return [
-            make(JobProcessing, self._who, "worker", epoch, attempt=self._attempt, **figures),
-            self._status(
-                epoch,
-                2,
-                state="failed" if status else "completed",
-                exit_code=status if status >= 0 else None,
-                signal=-status if status < 0 else None,
-            ),
-        ]
+def _read_or_empty(path: str | None) -> str:
+    """A small file's text. An unreadable file counts as empty: the job is reported without it."""
+    with contextlib.suppress(InputError):
+        if path and Path(path).is_file():
+            return read_small(Path(path))
+    return ""
