@@ -75,7 +75,7 @@ def test_a_job_that_holds_two_cores_and_uses_one_is_advised_one(deployment, pool
     wide, right = (pool.submit("600", request_cpus=cpus) for cpus in (2, 1))
     (ad,) = pool.queue(f"ClusterId == {wide}")
 
-    def story(job):
+    def summary(job):
         return json.loads(deployment.run("job", job, "--json").stdout)
 
     def measured():
@@ -84,17 +84,17 @@ def test_a_job_that_holds_two_cores_and_uses_one_is_advised_one(deployment, pool
         }
 
     eventually(lambda: len(measured()) == 2, pause=2)
-    running = story(ad["GlobalJobId"])
+    running = summary(ad["GlobalJobId"])
     assert (running["state"], running["cores"], running["advice"]["cores"]) == ("running", 2, 1)
     assert running["runs"][0]["nodes"] == ["node1.example.org"]
-    assert story(f"{right}.0")["advice"] is None
+    assert summary(f"{right}.0")["advice"] is None
     table = deployment.run("top").stdout
     assert all(words in table for words in (ad["GlobalJobId"], pool.user, "schedd ap1@example_org"))
 
     pool.clear()
-    eventually(lambda: story(ad["GlobalJobId"])["state"] == "removed", pause=1)
+    eventually(lambda: summary(ad["GlobalJobId"])["state"] == "removed", pause=1)
     assert "ask for 1 (request_cpus = 1)" in deployment.run("job", ad["GlobalJobId"]).stdout
-    assert "job 999.0 is not on the bus" in deployment.run("job", "999.0", status=1).stderr
+    assert "no job 999.0 found in Kafka" in deployment.run("job", "999.0", status=1).stderr
 
 
 def test_what_prometheus_scrapes_equals_graphites_values(deployment, graphite, tmp_path):

@@ -1,124 +1,172 @@
-"""Each task's jobs by their latest state. Events are never counted, so a replay changes nothing."""
+"""The summary of each task, computed from its lifecycle events.
+
+Only each job's latest event is kept and events are never counted, so a replay changes nothing.
+"""
 
 import logging
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable
+
+from msgspec import Struct
 
 from jobtide.events import Event, JobProcessing, JobStatus, TaskMeta
 from jobtide.events.lifecycle_builders import LifecycleEvent, refusal
-from jobtide.tools.formatting import columns
 
 log = logging.getLogger(__name__)
 
-STATES = ("submitted", "idle", "running", "suspended", "held", "completed", "failed", "cancelled")
-_HEADERS = (
-    "Task Owner Application Jobs Waiting Running Held Completed Failed Cancelled Done Exit Nodes"
-)
-_FINAL = STATES[-3:]
-_DESCRIPTION = ("owner", "application", "application_version", "link", "jobs")
+
+class StateCounts(Struct, frozen=True):
+    """The number of a task's jobs in each state."""
+
+    submitted: int
+    idle: int
+    running: int
+    suspended: int
+    held: int
+    completed: int
+    failed: int
+    cancelled: int
 
 
-def _rank(status: JobStatus) -> tuple[object, ...]:
-    # The submit side outranks the worker. A DAG node's retry has a higher id.
-    by_id = len(status.job_id), status.job_id
-    return status.reporter == "submit", status.epoch, by_id, status.sequence, status.id
+class TaskSummary(Struct, frozen=True, kw_only=True):
+    """One task's progress. The fields are the keys of `progress --json`, in order."""
+
+    task_id: str
+    owner: str | None
+    application: str | None
+    application_version: str | None
+    link: str | None
+    jobs: int
+    states: StateCounts
+    done: int
+    progress_percent: float | None
+    # Both have the most frequent first.
+    failures_by_exit_code: dict[str, int]
+    failures_by_node: dict[str, int]
+    events_processed: int | None
+    updated_epoch: float | None
 
 
-@dataclass
-class _Task:
-    statuses: dict[str, JobStatus] = field(default_factory=dict)
-    processed: dict[str, JobProcessing] = field(default_factory=dict)
-    metas: dict[str, TaskMeta] = field(default_factory=dict)
+class _TaskEvents:
+    """The events that one task's summary needs: its descriptions, and each job's latest."""
+
+    def __init__(self) -> None:
+        self._status_by_job: dict[str, JobStatus] = {}
+        self._processing_by_job: dict[str, JobProcessing] = {}
+        self._meta_by_id: dict[str, TaskMeta] = {}
 
     def add(self, event: LifecycleEvent) -> None:
         if isinstance(event, JobStatus):
-            self.statuses[event.job] = max(event, self.statuses.get(event.job, event), key=_rank)
+            status = self._status_by_job.get(event.job, event)
+            self._status_by_job[event.job] = max(event, status, key=_precedence)
         elif isinstance(event, JobProcessing):
-            known = self.processed.get(event.job, event)
-            self.processed[event.job] = max(event, known, key=lambda each: (each.epoch, each.id))
+            processing = self._processing_by_job.get(event.job, event)
+            latest = max(event, processing, key=lambda each: (each.epoch, each.id))
+            self._processing_by_job[event.job] = latest
         elif isinstance(event, TaskMeta):
-            self.metas[event.id] = event
+            self._meta_by_id[event.id] = event
 
     def events(self) -> list[LifecycleEvent]:
-        return [*self.statuses.values(), *self.processed.values(), *self.metas.values()]
+        return [
+            *self._status_by_job.values(),
+            *self._processing_by_job.values(),
+            *self._meta_by_id.values(),
+        ]
 
-    def summary(self, task_id: str) -> dict[str, Any]:
-        statuses = self.statuses.values()
-        metas = [self.metas[name] for name in sorted(self.metas)]
-        said = {n: next(filter(None, (getattr(m, n) for m in metas)), None) for n in _DESCRIPTION}
-        said["owner"] = said["owner"] or min(
-            filter(None, (s.owner for s in statuses)), default=None
-        )
-        said["jobs"] = jobs = max(said["jobs"] or 0, len(statuses))
-        states = Counter(status.state for status in statuses)
-        done = sum(states[state] for state in _FINAL)
+    def summary(self, task_id: str) -> TaskSummary:
+        statuses = self._status_by_job.values()
+        # Sorted, so that the order of arrival does not decide between descriptions that differ.
+        metas = [self._meta_by_id[meta_id] for meta_id in sorted(self._meta_by_id)]
+        owner = _first_given(meta.owner for meta in metas)
+        if not owner:
+            owner = min((status.owner for status in statuses if status.owner), default=None)
+        declared_jobs = next((meta.jobs for meta in metas if meta.jobs), 0)
+        jobs = max(declared_jobs, len(statuses))
+        by_state = Counter(status.state for status in statuses)
+        states = StateCounts(*(by_state[state] for state in StateCounts.__struct_fields__))
+        done = states.completed + states.failed + states.cancelled
         failed = [status for status in statuses if status.state == "failed"]
-        counts = [n for each in self.processed.values() if (n := each.events_processed) is not None]
-        return {
-            "task_id": task_id,
-            **said,
-            "states": {state: states[state] for state in STATES},
-            "done": done,
-            "progress_percent": round(100 * done / jobs, 2) if jobs else None,
-            "failures_by_exit_code": _most_first([_cause(status) for status in failed]),
-            "failures_by_node": _most_first([status.node or "unknown" for status in failed]),
-            "events_processed": sum(counts) if counts else None,
-            "updated_epoch": max((status.epoch for status in statuses), default=None),
-        }
+        event_counts = [
+            each.events_processed
+            for each in self._processing_by_job.values()
+            if each.events_processed is not None
+        ]
+        return TaskSummary(
+            task_id=task_id,
+            owner=owner,
+            application=_first_given(meta.application for meta in metas),
+            application_version=_first_given(meta.application_version for meta in metas),
+            link=_first_given(meta.link for meta in metas),
+            jobs=jobs,
+            states=states,
+            done=done,
+            progress_percent=round(100 * done / jobs, 2) if jobs else None,
+            failures_by_exit_code=_count_by_frequency(map(_failure_cause, failed)),
+            failures_by_node=_count_by_frequency(status.node or "unknown" for status in failed),
+            events_processed=sum(event_counts) if event_counts else None,
+            updated_epoch=max((status.epoch for status in statuses), default=None),
+        )
 
 
-def _cause(status: JobStatus) -> str:
+class Tasks:
+    """Collects lifecycle events, in any order and with repeats, and summarises their tasks."""
+
+    def __init__(self) -> None:
+        self._tasks: defaultdict[str, _TaskEvents] = defaultdict(_TaskEvents)
+
+    def add(self, event: Event) -> None:
+        """Take in a lifecycle event. An invalid one is logged, and other types are ignored."""
+        if not isinstance(event, LifecycleEvent):
+            return
+        if finding := refusal(event):
+            log.warning("%s", finding.detail)
+        else:
+            self._tasks[event.task_id].add(event)
+
+    def summaries(self, wanted: str | None = None) -> list[TaskSummary]:
+        """The tasks, with the most recently active last. `wanted` is a task's id or its number."""
+        summaries = [
+            task.summary(task_id)
+            for task_id, task in self._merged_tasks().items()
+            if wanted is None or task_id == wanted or task_id.endswith(f"#{wanted}")
+        ]
+        return sorted(summaries, key=lambda each: (each.updated_epoch or 0, each.task_id))
+
+    def _merged_tasks(self) -> dict[str, _TaskEvents]:
+        """The tasks by id, after merging those that the two sides name differently.
+
+        For a schedd called NAME@HOST, a job ad has the whole name but a log has only the host.
+        """
+        merged = dict(self._tasks)
+        for task_id, task in self._tasks.items():
+            id_in_log = task_id.rpartition("@")[2]
+            if id_in_log == task_id or id_in_log not in merged:
+                continue
+            if all(event.reporter == "worker" for event in task.events()):
+                combined = _TaskEvents()
+                for event in task.events() + merged.pop(id_in_log).events():
+                    combined.add(event)
+                merged[task_id] = combined
+        return merged
+
+
+def _precedence(status: JobStatus) -> tuple[object, ...]:
+    """A sort key: of a job's statuses, the greatest is its current one."""
+    # The submit side outranks the worker. A DAG node's retry has a higher id.
+    numeric_id_order = len(status.job_id), status.job_id
+    return status.reporter == "submit", status.epoch, numeric_id_order, status.sequence, status.id
+
+
+def _first_given(values: Iterable[str | None]) -> str | None:
+    return next(filter(None, values), None)
+
+
+def _failure_cause(status: JobStatus) -> str:
     if status.signal:
         return f"signal {status.signal}"
     return "unknown" if status.exit_code is None else str(status.exit_code)
 
 
-def _most_first(names: list[str]) -> dict[str, int]:
+def _count_by_frequency(names: Iterable[str]) -> dict[str, int]:
+    """Count the names. The most frequent comes first, and ties are in alphabetical order."""
     return dict(Counter(sorted(names)).most_common())
-
-
-class Tasks:
-    def __init__(self) -> None:
-        self._tasks: defaultdict[str, _Task] = defaultdict(_Task)
-
-    def add(self, event: Event) -> None:
-        if isinstance(event, LifecycleEvent):
-            if finding := refusal(event):
-                log.warning("%s", finding.detail)
-            else:
-                self._tasks[event.task_id].add(event)
-
-    def summaries(self) -> list[dict[str, Any]]:
-        """The most recently active last."""
-        merged = dict(self._tasks)
-        for task_id, task in self._tasks.items():
-            # A log names only the host of the schedd NAME@HOST, and a job ad the whole.
-            of_host = merged.get(short := task_id.rpartition("@")[2])
-            is_of_workers = all(event.reporter == "worker" for event in task.events())
-            if of_host and short != task_id and is_of_workers:
-                merged[task_id] = both = _Task()
-                for event in task.events() + merged.pop(short).events():
-                    both.add(event)
-        summaries = [task.summary(task_id) for task_id, task in merged.items()]
-        return sorted(summaries, key=lambda each: (each["updated_epoch"] or 0, each["task_id"]))
-
-
-def progress_table(summaries: list[dict[str, Any]]) -> str:
-    def listed(counts: dict[str, int]) -> str | None:
-        shown = [f"{name} ×{count}" for name, count in list(counts.items())[:3]]
-        return ", ".join(shown + ["…"] * (len(counts) > 3)) or None
-
-    rows = [
-        (
-            *(each[name] for name in ("task_id", "owner", "application", "jobs")),
-            each["jobs"] - sum(each["states"][state] for state in STATES[2:]),
-            each["states"]["running"] + each["states"]["suspended"],
-            *(each["states"][state] for state in STATES[4:]),
-            None if each["progress_percent"] is None else f"{int(each['progress_percent'])} %",
-            listed(each["failures_by_exit_code"]),
-            listed(each["failures_by_node"]),
-        )
-        for each in summaries
-    ]
-    return columns([_HEADERS.split(), *rows])

@@ -1,79 +1,61 @@
-"""The history report: index.html, its plots, jobs.csv and summary.json."""
+"""Writing a report's files: index.html, its plots, jobs.csv and summary.json."""
 
 import csv
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
 from jobtide.events import FinishedJob
-from jobtide.tools.report.page import local_time, render
-from jobtide.tools.report.plots import draw_all
-from jobtide.tools.report.tally import Spread, Tally, ranked
+from jobtide.tools.report.page import render_page
+from jobtide.tools.report.period import Period
+from jobtide.tools.report.plots import draw_plots
+from jobtide.tools.report.sources import FinishedJobSource
+from jobtide.tools.report.summary import ReportSummary, summarise_tally, summary_as_json
+from jobtide.tools.report.tally import Tally
 
 _COLUMNS = [name for name in FinishedJob.__struct_fields__ if name != "gap_since_epoch"]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def write_report(
-    jobs: Iterable[FinishedJob], tally: Tally, folder: Path, source: str, missing: list[str]
-) -> dict[str, Any]:
-    """Returns the summary. `missing` may grow while the jobs are read.
+def write_files(
+    jobs: Iterable[FinishedJob], source: FinishedJobSource, period: Period, folder: Path
+) -> ReportSummary:
+    """Read the jobs, which come from `source`, in one pass and write their report.
 
     If reading them fails, an earlier report in the folder stays as it was.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    unfinished = folder / ".jobs.csv"
+    tally = Tally(period)
+    partial_csv = folder / ".jobs.csv"
     try:
-        with unfinished.open("w", encoding="utf-8", newline="") as file:
-            writer, cells_of = csv.writer(file), attrgetter(*_COLUMNS)
-            writer.writerow(_COLUMNS)
-            writer.writerows(map(_cell, cells_of(job)) for job in jobs if tally.add(job))
-        spreads = tally.spreads()
-        summary = _summary(tally, spreads, source, missing)
-        files = draw_all(tally, spreads, summary["users"], summary["accounts"])
-        files["index.html"] = render(tally, summary, spreads, files).encode()
-        files["summary.json"] = json.dumps(summary, indent=1, ensure_ascii=False).encode()
-        unfinished.replace(folder / "jobs.csv")
+        _tally_and_write_csv(jobs, tally, partial_csv)
+        summary = summarise_tally(tally, source.description, source.missing)
+        plots = draw_plots(tally, summary)
+        files = plots | {
+            "index.html": render_page(tally, summary, plots).encode(),
+            "summary.json": summary_as_json(summary).encode(),
+        }
+        partial_csv.replace(folder / "jobs.csv")
     finally:
-        unfinished.unlink(missing_ok=True)
+        partial_csv.unlink(missing_ok=True)
     for name, content in files.items():
         (folder / name).write_bytes(content)
     return summary
 
 
-def _cell(value: object) -> object:
+def _tally_and_write_csv(jobs: Iterable[FinishedJob], tally: Tally, path: Path) -> None:
+    values_of = attrgetter(*_COLUMNS)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(_COLUMNS)
+        for job in jobs:
+            if tally.add(job):
+                writer.writerow(map(_csv_cell, values_of(job)))
+
+
+def _csv_cell(value: object) -> object:
     if isinstance(value, tuple):
         value = " ".join(value)
-    # A spreadsheet would run it.
+    # Without the quote, a spreadsheet would run such a cell.
     is_formula = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
     return f"'{value}" if is_formula else value
-
-
-def _summary(
-    tally: Tally, spreads: Sequence[Spread], source: str, missing: list[str]
-) -> dict[str, Any]:
-    outcomes = tally.outcomes
-    gaps = [
-        f"The history of {origin} was rotated or capped: "
-        f"jobs that ended from {local_time(since)} to {local_time(until)} may be missing."
-        for origin, since, until in sorted(tally.gaps)
-    ]
-    return {
-        "source": source,
-        "from_epoch": tally.start,
-        "to_epoch": tally.end,
-        "missing": missing + gaps,
-        "completed": outcomes["succeeded"] + outcomes["failed"],
-        "failed": outcomes["failed"],
-        "removed": outcomes["removed"],
-        "ended": outcomes["ended"],
-        **tally.everyone.figures(),
-        "left_out": dict(tally.left_out),
-        "origins": dict(sorted(tally.origins.items())),
-        "sites": dict(tally.sites.most_common()),
-        "runtimes": [{k: v for k, v in s._asdict().items() if k != "outliers"} for s in spreads],
-        "users": ranked(tally.users),
-        "accounts": ranked(tally.accounts),
-    }

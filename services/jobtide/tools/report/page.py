@@ -1,66 +1,91 @@
-"""index.html: everything in one file that works offline."""
+"""Rendering index.html, a single file that works offline."""
 
 import base64
-import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import jinja2
+from msgspec import Struct
 
-from jobtide.tools.report.scale import Scale, amount
-from jobtide.tools.report.tally import Spread, Tally
+from jobtide.tools.report.scale import LogScale, format_amount, local_time
+from jobtide.tools.report.summary import ReportSummary
+from jobtide.tools.report.tally import RuntimeSpread, Tally
 
 # The drawing area of a user's panel, in its pixels.
 _LEFT, _TOP, _WIDTH, _HEIGHT = 46, 4, 176, 124
 
 
-def local_time(epoch: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(epoch))
+class _Panel(Struct, frozen=True, kw_only=True):
+    """One user's small plot of runtime against request."""
+
+    user: str
+    jobs: int
+    # The typical runtime, in percent of the request.
+    percent: float
+    # SVG path data.
+    whiskers: str
+    medians: str
+    outliers: str
 
 
-def _panels(spreads: Sequence[Spread]) -> dict[str, Any]:
-    """Each user's runtimes as SVG paths, all on one scale."""
-    scale = Scale.covering(spreads)
+class _PanelTick(Struct, frozen=True):
+    """A duration that is marked on both axes of every panel."""
 
-    def x(seconds: float) -> int:
-        return round(_LEFT + _WIDTH * scale.share(seconds))
-
-    def y(seconds: float) -> int:
-        return round(_TOP + _HEIGHT * (1 - scale.share(seconds)))
-
-    def path(strokes: set[str]) -> str:
-        # Marks that fall on one pixel are drawn once.
-        return "".join(sorted(strokes))
-
-    panels = []
-    for user, grouped in groupby(spreads, key=lambda each: each.user):
-        group = [(x(each.requested_seconds), each) for each in grouped]
-        jobs = sum(each.jobs for _, each in group)
-        panels.append(
-            {
-                "user": user,
-                "jobs": jobs,
-                "percent": 100
-                * sum(s.jobs * s.median / s.requested_seconds for _, s in group)
-                / jobs,
-                "whiskers": path({f"M{at} {y(each.low)}V{y(each.high)}" for at, each in group}),
-                "medians": path({f"M{at} {y(each.median)}h0" for at, each in group}),
-                "outliers": path({f"M{at} {y(o)}h0" for at, each in group for o in each.outliers}),
-            }
-        )
-    ticks = [(x(seconds), y(seconds), label) for seconds, label in scale.ticks(4)]
-    return {"panels": panels, "ticks": ticks, "area": (_LEFT, _TOP, _WIDTH, _HEIGHT)}
+    x: int
+    y: int
+    label: str
 
 
-def render(
-    tally: Tally, summary: dict[str, Any], spreads: Sequence[Spread], plots: dict[str, bytes]
-) -> str:
+def render_page(tally: Tally, summary: ReportSummary, plots: Mapping[str, bytes]) -> str:
+    """The page's HTML, with the PNG `plots` embedded."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"amount": amount, "count": "{:,}".format, "when": local_time}
+    environment.filters |= {"amount": format_amount, "count": "{:,}".format, "when": local_time}
     template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
-    images = {name: base64.b64encode(png).decode() for name, png in plots.items()}
-    return template.render(tally=tally, s=summary, images=images, **_panels(spreads))
+    scale = LogScale.covering(summary.runtimes)
+    by_user = groupby(summary.runtimes, key=lambda spread: spread.user)
+    return template.render(
+        tally=tally,
+        summary=summary,
+        images={name: base64.b64encode(png).decode() for name, png in plots.items()},
+        panels=[_panel(user, list(spreads), scale) for user, spreads in by_user],
+        ticks=[
+            _PanelTick(_x(seconds, scale), _y(seconds, scale), label)
+            for seconds, label in scale.ticks(4)
+        ],
+        area=(_LEFT, _TOP, _WIDTH, _HEIGHT),
+    )
+
+
+def _panel(user: str, spreads: Sequence[RuntimeSpread], scale: LogScale) -> _Panel:
+    whiskers, medians, outliers = [], [], []
+    for spread in spreads:
+        x = _x(spread.requested_seconds, scale)
+        whiskers.append(f"M{x} {_y(spread.low, scale)}V{_y(spread.high, scale)}")
+        medians.append(f"M{x} {_y(spread.median, scale)}h0")
+        outliers += [f"M{x} {_y(seconds, scale)}h0" for seconds in spread.outliers]
+    jobs = sum(spread.jobs for spread in spreads)
+    weighted_shares = sum(each.jobs * each.median / each.requested_seconds for each in spreads)
+    return _Panel(
+        user=user,
+        jobs=jobs,
+        percent=100 * weighted_shares / jobs,
+        whiskers=_path_data(whiskers),
+        medians=_path_data(medians),
+        outliers=_path_data(outliers),
+    )
+
+
+def _x(seconds: float, scale: LogScale) -> int:
+    return round(_LEFT + _WIDTH * scale.position(seconds))
+
+
+def _y(seconds: float, scale: LogScale) -> int:
+    return round(_TOP + _HEIGHT * (1 - scale.position(seconds)))
+
+
+def _path_data(strokes: Iterable[str]) -> str:
+    # Marks that fall on one pixel are drawn once.
+    return "".join(sorted(set(strokes)))

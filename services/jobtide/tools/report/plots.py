@@ -1,4 +1,4 @@
-"""The plots, as PNG."""
+"""Drawing the report's plots as PNG images."""
 
 import io
 import warnings
@@ -11,9 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+from msgspec import Struct
 
-from jobtide.tools.report.scale import Scale, amount, drawn
-from jobtide.tools.report.tally import BINS, OUTCOMES, Spread, Tally
+from jobtide.tools.report.scale import LogScale, format_amount, plottable
+from jobtide.tools.report.summary import ReportSummary, UsageRow
+from jobtide.tools.report.tally import OUTCOMES, TIME_BINS, RuntimeSpread, Tally
 
 # Okabe and Ito's colours, which stay apart for the colour-blind.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -39,33 +41,35 @@ _STYLE: Any = {
 }
 
 
-def draw_all(
-    tally: Tally,
-    spreads: Sequence[Spread],
-    users: list[dict[str, Any]],
-    accounts: list[dict[str, Any]],
-) -> dict[str, bytes]:
-    """By file name."""
+class _Bar(Struct, frozen=True):
+    """One horizontal bar, with a value for each of its stacked parts."""
+
+    name: str
+    values: Sequence[float]
+
+
+def draw_plots(tally: Tally, summary: ReportSummary) -> dict[str, bytes]:
+    """Draw every plot. Returns the PNG images by file name."""
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         # The page's tables show a name that the font cannot.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figures = {
-            "ended.png": _ended(tally),
-            "runtimes.png": _runtimes(spreads),
-            "sites.png": _sites(tally),
-            "unused-by-user.png": _unused("user", users),
-            "unused-by-account.png": _unused("account", accounts),
+            "ended.png": _plot_outcomes(tally),
+            "runtimes.png": _plot_runtimes(summary.runtimes),
+            "sites.png": _plot_sites(summary.sites),
+            "unused-by-user.png": _plot_unused("user", summary.users),
+            "unused-by-account.png": _plot_unused("account", summary.accounts),
         }
-        return {name: _png(figure) for name, figure in figures.items()}
+        return {name: _as_png(figure) for name, figure in figures.items()}
 
 
-def _png(figure: Figure) -> bytes:
+def _as_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=130)
     return buffer.getvalue()
 
 
-def _new(title: str, height: float, is_empty: bool) -> tuple[Figure, Axes]:
+def _new_figure(title: str, height: float, is_empty: bool) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(10, 1.4 if is_empty else height), layout="constrained")
     axes = figure.subplots()
     axes.set_title(title)
@@ -75,26 +79,29 @@ def _new(title: str, height: float, is_empty: bool) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _label(name: str) -> str:
+def _short_label(name: str) -> str:
     name = "".join(char if char.isprintable() else " " for char in name)
     half = _MAX_LABEL_CHARS // 2
-    return name if len(name) <= _MAX_LABEL_CHARS else f"{name[: half - 1]}…{name[-half:]}"
+    if len(name) <= _MAX_LABEL_CHARS:
+        return name
+    return f"{name[: half - 1]}…{name[-half:]}"
 
 
-def _with_commas() -> FuncFormatter:
+def _thousands_formatter() -> FuncFormatter:
     return FuncFormatter(lambda value, _: f"{value:,.10g}")
 
 
-def _ended(tally: Tally) -> Figure:
-    figure, axes = _new("Jobs ended over time", 3.8, not tally.outcomes)
+def _plot_outcomes(tally: Tally) -> Figure:
+    figure, axes = _new_figure("Jobs ended over time", 3.8, is_empty=not tally.outcomes)
     if not tally.outcomes:
         return figure
-    width = (tally.end - tally.start) / BINS
-    times: Any = [datetime.fromtimestamp(tally.start + (n + 0.5) * width) for n in range(BINS)]
-    below = [0] * BINS
+    start, end = tally.period.start, tally.period.end
+    width = (end - start) / TIME_BINS
+    times: Any = [datetime.fromtimestamp(start + (n + 0.5) * width) for n in range(TIME_BINS)]
+    below = [0] * TIME_BINS
     for outcome in OUTCOMES:
         if tally.outcomes[outcome]:
-            counts, colour = tally.over_time[outcome], _OUTCOME_COLOURS[outcome]
+            counts, colour = tally.outcomes_over_time[outcome], _OUTCOME_COLOURS[outcome]
             label = f"{outcome} ({tally.outcomes[outcome]:,})"
             axes.bar(times, counts, 0.9 * width / 86400, below, color=colour, label=label)
             below = [a + b for a, b in zip(below, counts, strict=True)]
@@ -102,90 +109,96 @@ def _ended(tally: Tally) -> Figure:
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.yaxis.set_major_formatter(_with_commas())
+    axes.yaxis.set_major_formatter(_thousands_formatter())
     axes.set(ylabel=f"jobs per {width / 3600:.3g} h", ylim=(0, 1.05 * max(below)))
     axes.grid(axis="y")
     figure.legend(loc="outside lower center", ncols=4)
     return figure
 
 
-def _runtimes(spreads: Sequence[Spread]) -> Figure:
-    figure, axes = _new("Runtime against request", 5.5, not spreads)
+def _plot_runtimes(spreads: Sequence[RuntimeSpread]) -> Figure:
+    figure, axes = _new_figure("Runtime against request", 5.5, is_empty=not spreads)
     if not spreads:
         return figure
     users = sorted({each.user for each in spreads})
-    has_colours = len(users) <= len(_COLOURS)
-    series = (
-        [[s for s in spreads if s.user == user] for user in users] if has_colours else [spreads]
-    )
+    has_colour_per_user = len(users) <= len(_COLOURS)
+    series: list[Sequence[RuntimeSpread]]
+    if has_colour_per_user:
+        series = [[each for each in spreads if each.user == user] for user in users]
+        # The leading space keeps matplotlib from hiding a name that starts with an underscore.
+        names = [f" {_short_label(user)}" for user in users]
+    else:
+        series = [spreads]
+        names = [f" {len(users):,} users"]
     handles: list[Any] = []
     for index, group in enumerate(series):
         # Side by side, so that users with one request do not hide each other.
         nudge = 1.025 ** (index - (len(series) - 1) / 2)
-        requests = [drawn(each.requested_seconds) * nudge for each in group]
-        style: dict[str, Any] = {"color": _COLOURS[index], "alpha": 1 if has_colours else 0.35}
-        axes.vlines(
-            requests, [drawn(s.low) for s in group], [drawn(s.high) for s in group], **style
-        )
-        handles += axes.plot(requests, [drawn(each.median) for each in group], "o", **style)
+        requests = [plottable(each.requested_seconds) * nudge for each in group]
+        alpha = 1 if has_colour_per_user else 0.35
+        style: dict[str, Any] = {"color": _COLOURS[index], "alpha": alpha}
+        lows = [plottable(each.low) for each in group]
+        highs = [plottable(each.high) for each in group]
+        axes.vlines(requests, lows, highs, **style)
+        handles += axes.plot(requests, [plottable(each.median) for each in group], "o", **style)
         pairs = zip(requests, group, strict=True)
-        outliers = [(x, drawn(y)) for x, each in pairs for y in each.outliers]
+        outliers = [(x, plottable(y)) for x, each in pairs for y in each.outliers]
         axes.plot([x for x, _ in outliers], [y for _, y in outliers], ".", markersize=3, **style)
-    scale = Scale.covering(spreads)
-    handles += axes.plot(scale, scale, "--", color="#666666", linewidth=1)
+    scale = LogScale.covering(spreads)
+    limits = scale.low, scale.high
+    handles += axes.plot(limits, limits, "--", color="#666666", linewidth=1)
     axes.set(
-        xscale="log", yscale="log", xlim=scale, ylim=scale, xlabel="requested", ylabel="ran for"
+        xscale="log", yscale="log", xlim=limits, ylim=limits, xlabel="requested", ylabel="ran for"
     )
     ticks, labels = zip(*scale.ticks(10), strict=True)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(ticks, labels)
         axis.set_ticks([], minor=True)
     axes.grid()
-    # A label that starts with an underscore would be left out.
-    names = [f" {_label(user)}" for user in users] if has_colours else [f" {len(users):,} users"]
     figure.legend(handles, [*names, " ran as long as requested"], loc="outside right upper")
     return figure
 
 
-def _bars(
-    title: str, rows: list[tuple[str, list[float]]], what: str, parts: dict[str, str]
-) -> Figure:
-    """Rows beyond the first are summed in a caption: as one bar they would dwarf the others."""
-    rows, rest = rows[:_MAX_BARS], rows[_MAX_BARS:]
-    figure, axes = _new(title, 1.4 + 0.3 * len(rows), not rows)
-    if not rows:
+def _plot_bars(title: str, bars: Sequence[_Bar], noun: str, part_colours: dict[str, str]) -> Figure:
+    """Draw the first bars, each labelled with the value of its first part.
+
+    The others are summed in a caption, because as one bar they would dwarf the rest.
+    """
+    shown, rest = bars[:_MAX_BARS], bars[_MAX_BARS:]
+    figure, axes = _new_figure(title, 1.4 + 0.3 * len(shown), is_empty=not shown)
+    if not shown:
         return figure
-    places, left = range(len(rows)), [0.0] * len(rows)
-    for index, (part, colour) in enumerate(parts.items()):
-        widths = [values[index] for _, values in rows]
-        bars = axes.barh(places, widths, 0.7, left, color=colour, label=part)
+    rows, left = range(len(shown)), [0.0] * len(shown)
+    for index, (part, colour) in enumerate(part_colours.items()):
+        widths = [bar.values[index] for bar in shown]
+        last_part = axes.barh(rows, widths, 0.7, left, color=colour, label=part)
         left = [a + b for a, b in zip(left, widths, strict=True)]
-    unit = next(iter(parts))
-    axes.bar_label(bars, [f"{amount(values[0])} {unit}" for _, values in rows], padding=4)
+    unit = next(iter(part_colours))
+    labels = [f"{format_amount(bar.values[0])} {unit}" for bar in shown]
+    axes.bar_label(last_part, labels, padding=4)
     if rest:
-        total = amount(sum(values[0] for _, values in rest))
-        axes.set_xlabel(f"and {len(rest):,} more {what}s with {total} {unit} in all: see the table")
-    axes.set_yticks(places, [_label(name) for name, _ in rows])
-    axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0, 1.25 * max(left) or 1))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=len(parts) == 1))
-    axes.xaxis.set_major_formatter(_with_commas())
+        total = format_amount(sum(bar.values[0] for bar in rest))
+        axes.set_xlabel(f"and {len(rest):,} more {noun}s with {total} {unit} in all: see the table")
+    axes.set_yticks(rows, [_short_label(bar.name) for bar in shown])
+    axes.set(ylim=(len(shown) - 0.4, -0.6), xlim=(0, 1.25 * max(left) or 1))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=len(part_colours) == 1))
+    axes.xaxis.set_major_formatter(_thousands_formatter())
     axes.grid(axis="x")
-    if len(parts) > 1:
-        figure.legend(loc="outside upper right", ncols=len(parts))
+    if len(part_colours) > 1:
+        figure.legend(loc="outside upper right", ncols=len(part_colours))
     return figure
 
 
-def _sites(tally: Tally) -> Figure:
-    rows: list[tuple[str, list[float]]] = [
-        (site, [count]) for site, count in tally.sites.most_common()
-    ]
-    return _bars("Completed jobs per site", rows, "site", {"completed": _COLOURS[0]})
+def _plot_sites(jobs_by_site: dict[str, int]) -> Figure:
+    bars = [_Bar(site, [jobs]) for site, jobs in jobs_by_site.items()]
+    return _plot_bars("Completed jobs per site", bars, "site", {"completed": _COLOURS[0]})
 
 
-def _unused(what: str, usages: list[dict[str, Any]]) -> Figure:
-    rows = [
-        (row["name"], [row["unused_core_hours"], row["cpu_hours"]])
-        for row in usages
-        if row["unused_core_hours"] is not None
+def _plot_unused(noun: str, rows: Sequence[UsageRow]) -> Figure:
+    bars = [
+        _Bar(row.name, [row.usage.unused_core_hours, row.usage.cpu_hours])
+        for row in rows
+        if row.usage.unused_core_hours is not None
     ]
-    return _bars(f"Unused core-hours by {what}", rows, what, {"unused": _COLOURS[1], "used": _GREY})
+    colours = {"unused": _COLOURS[1], "used": _GREY}
+    return _plot_bars(f"Unused core-hours by {noun}", bars, noun, colours)

@@ -1,10 +1,12 @@
-"""How the plots and the page show numbers, and the scale that runtimes and requests share."""
+"""How the plots and the page show numbers, times and durations."""
 
 import math
+import time
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from jobtide.tools.report.tally import Spread
+from msgspec import Struct
+
+from jobtide.tools.report.tally import RuntimeSpread
 
 _TICKS = (
     (1, "1 s"),
@@ -21,38 +23,50 @@ _TICKS = (
 _MARGIN = 1.4
 
 
-def amount(value: float | None) -> str:
+def format_amount(value: float | None) -> str:
+    """A number with thousands separators, and with more decimals the smaller it is."""
     if value is None:
         return "\N{EN DASH}"
-    is_whole = value >= 100 or value == int(value)
-    return f"{value:,.{0 if is_whole else 1 if value >= 1 else 2}f}"
+    if value >= 100 or value == int(value):
+        return f"{value:,.0f}"
+    if value >= 1:
+        return f"{value:,.1f}"
+    return f"{value:,.2f}"
 
 
-def drawn(seconds: float) -> float:
-    """A logarithmic scale has no zero."""
+def local_time(epoch: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(epoch))
+
+
+def plottable(seconds: float) -> float:
+    """A duration raised to at least one second, because a logarithmic scale has no zero."""
     return max(seconds, 1)
 
 
-class Scale(NamedTuple):
+class LogScale(Struct, frozen=True):
+    """The logarithmic scale, in seconds, that the axes of runtime and request share."""
+
     low: float
     high: float
 
     @classmethod
-    def covering(cls, spreads: Sequence[Spread]) -> "Scale":
-        """Every value, and at least two ticks."""
+    def covering(cls, spreads: Sequence[RuntimeSpread]) -> "LogScale":
+        """A scale that holds every value, and at least two ticks."""
         values = [
-            drawn(value)
+            plottable(value)
             for each in spreads
             for value in (each.requested_seconds, each.low, each.high, *each.outliers)
         ]
         least, most = min(values, default=60), max(values, default=3600)
-        below = max(tick for tick, _ in _TICKS[:-1] if tick <= least)
-        above = min(tick for tick, _ in _TICKS if tick > below)
-        return cls(below / _MARGIN, max(most, above) * _MARGIN)
+        first_tick = max(tick for tick, _ in _TICKS[:-1] if tick <= least)
+        second_tick = min(tick for tick, _ in _TICKS if tick > first_tick)
+        return cls(first_tick / _MARGIN, max(most, second_tick) * _MARGIN)
 
     def ticks(self, at_most: int) -> list[tuple[int, str]]:
-        ticks = [tick for tick in _TICKS if self.low <= tick[0] <= self.high]
+        """Each tick's seconds and label."""
+        ticks = [(seconds, label) for seconds, label in _TICKS if self.low <= seconds <= self.high]
         return ticks[:: math.ceil(len(ticks) / at_most)]
 
-    def share(self, seconds: float) -> float:
-        return math.log(drawn(seconds) / self.low) / math.log(self.high / self.low)
+    def position(self, seconds: float) -> float:
+        """Where a duration lies on the scale, from 0 to 1."""
+        return math.log(plottable(seconds) / self.low) / math.log(self.high / self.low)

@@ -1,153 +1,134 @@
-"""What a report counts. It keeps a few numbers for each job, so that a million fit in memory."""
+"""The rules for which jobs a report counts, and the counts themselves."""
 
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from jobtide.events import FinishedJob, schedd_of
+from jobtide.tools.report.period import Period
+from jobtide.tools.report.usage import UsageTotals
 
-BINS = 30
+TIME_BINS = 30
 OUTCOMES = ("succeeded", "failed", "removed", "ended")
 
-_GIB_HOURS = 3600 << 30
+
+class HistoryGap(Struct, frozen=True, order=True):
+    """A span of time in which jobs may be missing from a schedd's history."""
+
+    origin: str
+    from_epoch: float
+    to_epoch: float
 
 
-@dataclass
-class Usage:
-    """Totals of a user, an account or everyone. Each ratio is over jobs that have both parts."""
-
-    jobs: int = 0
-    core_hours: float = 0
-    cpu_hours: float = 0
-    measured_core_hours: float | None = None
-    measured_cpu_hours: float = 0
-    lost_core_hours: float | None = None
-    memory_asked_gib_hours: float | None = None
-    memory_used_gib_hours: float = 0
-
-    def add(self, job: FinishedJob, is_new: bool) -> None:
-        self.jobs += is_new
-        core_seconds, cpu_seconds = job.core_seconds, job.cpu_seconds
-        self.core_hours += (core_seconds or 0) / 3600
-        self.cpu_hours += (cpu_seconds or 0) / 3600
-        if core_seconds is None:
-            return
-        if cpu_seconds is not None:
-            self.measured_core_hours = (self.measured_core_hours or 0) + core_seconds / 3600
-            self.measured_cpu_hours += cpu_seconds / 3600
-        if job.lost_core_seconds is not None:
-            self.lost_core_hours = (self.lost_core_hours or 0) + job.lost_core_seconds / 3600
-        if job.cores and job.memory_requested_bytes and job.memory_used_bytes:
-            weight = core_seconds / job.cores / _GIB_HOURS
-            asked = self.memory_asked_gib_hours or 0
-            self.memory_asked_gib_hours = asked + weight * job.memory_requested_bytes
-            self.memory_used_gib_hours += weight * job.memory_used_bytes
-
-    def figures(self) -> dict[str, Any]:
-        held, asked = self.measured_core_hours, self.memory_asked_gib_hours
-        return {
-            "jobs": self.jobs,
-            "core_hours": self.core_hours,
-            "cpu_hours": self.cpu_hours,
-            "unused_core_hours": None if held is None else max(held - self.measured_cpu_hours, 0),
-            "efficiency_percent": 100 * self.measured_cpu_hours / held if held else None,
-            "lost_core_hours": self.lost_core_hours,
-            "memory_asked_gib_hours": asked,
-            "memory_used_gib_hours": None if asked is None else self.memory_used_gib_hours,
-            "memory_used_percent": 100 * self.memory_used_gib_hours / asked if asked else None,
-        }
-
-
-class Spread(NamedTuple):
-    """The runtimes of one user's successful jobs with one request."""
+class RuntimeSpread(Struct, frozen=True):
+    """The runtimes, in seconds, of one user's successful jobs that requested the same time."""
 
     user: str
     requested_seconds: float
     jobs: int
     median: float
+    # These two enclose the middle 95 % of the jobs, and the outliers are the rest.
     low: float
     high: float
     outliers: Sequence[float]
 
 
-def percentile(ordered: Sequence[float], percent: float) -> float:
-    position = (len(ordered) - 1) * percent / 100
-    below = int(position)
-    above = min(below + 1, len(ordered) - 1)
-    return ordered[below] + (ordered[above] - ordered[below]) * (position - below)
-
-
-def outcome_of(job: FinishedJob) -> str:
-    if job.status == "completed":
-        return "failed" if job.failed else "succeeded"
-    return "removed" if job.status == "removed" else "ended"
-
-
-@dataclass
 class Tally:
-    """Jobs that ran, were not routed, and ended from `start` to `end`, each once."""
+    """The counts and sums of a report, built up one job at a time.
 
-    start: float
-    end: float
-    outcomes: Counter[str] = field(default_factory=Counter)
-    over_time: dict[str, list[int]] = field(
-        default_factory=lambda: {o: [0] * BINS for o in OUTCOMES}
-    )
-    sites: Counter[str] = field(default_factory=Counter)
-    everyone: Usage = field(default_factory=Usage)
-    users: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))
-    accounts: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))
-    # Jobs by where they come from; jobs that were not counted, and counted ones that lack a figure.
-    origins: Counter[str] = field(default_factory=Counter)
-    left_out: Counter[str] = field(default_factory=Counter)
-    lacking: Counter[str] = field(default_factory=Counter)
-    gaps: set[tuple[str, float, float]] = field(default_factory=set)
-    first_end: float | None = None
-    _runtimes: dict[tuple[str, float], "array[float]"] = field(default_factory=dict)
-    _seen: set[str] = field(default_factory=set)
-    _slurm_runs: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)
+    A job counts once, if it ran, was not routed, and ended in the period. Only its key and a few
+    numbers are kept, so that a million jobs fit in memory.
+    """
+
+    def __init__(self, period: Period) -> None:
+        self.period = period
+        self.total = UsageTotals()
+        self.users: defaultdict[str, UsageTotals] = defaultdict(UsageTotals)
+        self.accounts: defaultdict[str, UsageTotals] = defaultdict(UsageTotals)
+        self.outcomes: Counter[str] = Counter()
+        self.outcomes_over_time = {outcome: [0] * TIME_BINS for outcome in OUTCOMES}
+        # Completed jobs, by the site where they ran.
+        self.sites: Counter[str] = Counter()
+        # Jobs by schedd or Slurm cluster.
+        self.origins: Counter[str] = Counter()
+        # Jobs that do not count, by the reason.
+        self.left_out: Counter[str] = Counter()
+        # Jobs that count but lack a figure, by that figure.
+        self.lacking: Counter[str] = Counter()
+        self.gaps: set[HistoryGap] = set()
+        self.first_end_epoch: float | None = None
+        # By user and requested seconds.
+        self._runtimes: dict[tuple[str, float], array[float]] = {}
+        self._seen_keys: set[str] = set()
+        # The start and end in each Slurm job's last record, by cluster and job id.
+        self._slurm_spans: dict[tuple[str, str], tuple[float, float]] = {}
 
     def add(self, job: FinishedJob) -> bool:
-        """Whether the job counts."""
+        """Take in one record, and return whether it counts."""
         origin = job.pool if job.scheduler == "slurm" else schedd_of(job.job_id)
-        if (since := job.gap_since_epoch) and since < self.end and job.end_epoch > self.start:
-            self.gaps.add((origin, since, job.end_epoch))
+        if job.gap_since_epoch:
+            self._add_gap(HistoryGap(origin, job.gap_since_epoch, job.end_epoch))
         if reason := self._reason_to_leave_out(job):
             self.left_out[reason] += 1
             return False
-        is_new = not self._is_more_of_a_run(job)
+        is_new_job = not self._continues_a_slurm_run(job)
         user = job.user or "unknown"
-        for usage in (self.everyone, self.users[user], self.accounts[job.account or "unknown"]):
-            usage.add(job, is_new)
-        if is_new:
+        for totals in (self.total, self.users[user], self.accounts[job.account or "unknown"]):
+            totals.add_hours(job)
+            if is_new_job:
+                totals.jobs += 1
+        if is_new_job:
             self.origins[origin] += 1
-            self._count(job, user)
+            self._count_job(job, user)
         return True
 
-    def _reason_to_leave_out(self, job: FinishedJob) -> str | None:
-        if not self.start <= job.end_epoch <= self.end:
-            return "outside_period"
-        if (key := job.key()) in self._seen:
-            return "duplicates"
-        self._seen.add(key)
-        return "routed" if job.routed else None if job.start_epoch else "never_ran"
+    def runtime_spreads(self) -> list[RuntimeSpread]:
+        """The spreads, sorted by user and then by requested time."""
+        spreads = []
+        for (user, request), runtimes in sorted(self._runtimes.items()):
+            ordered = sorted(runtimes)
+            median, low, high = (_percentile(ordered, percent) for percent in (50, 2.5, 97.5))
+            outliers = [each for each in ordered if not low <= each <= high]
+            spreads.append(RuntimeSpread(user, request, len(ordered), median, low, high, outliers))
+        return spreads
 
-    def _is_more_of_a_run(self, job: FinishedJob) -> bool:
-        """A node that was cut off for a job's whole life reports its part afterwards."""
+    def _add_gap(self, gap: HistoryGap) -> None:
+        overlaps_period = gap.from_epoch < self.period.end and gap.to_epoch > self.period.start
+        if overlaps_period:
+            self.gaps.add(gap)
+
+    def _reason_to_leave_out(self, job: FinishedJob) -> str | None:
+        if not self.period.start <= job.end_epoch <= self.period.end:
+            return "outside_period"
+        key = job.key()
+        if key in self._seen_keys:
+            return "duplicates"
+        self._seen_keys.add(key)
+        if job.routed:
+            return "routed"
+        if not job.start_epoch:
+            return "never_ran"
+        return None
+
+    def _continues_a_slurm_run(self, job: FinishedJob) -> bool:
+        """Whether the record overlaps the same job's previous one, and so is part of that run.
+
+        A node that was cut off for a job's whole life reports its part afterwards.
+        """
         if job.scheduler != "slurm" or job.start_epoch is None:
             return False
-        start, end = self._slurm_runs.get((job.pool, job.job_id), (0, 0))
-        self._slurm_runs[job.pool, job.job_id] = job.start_epoch, job.end_epoch
+        start, end = self._slurm_spans.get((job.pool, job.job_id), (0, 0))
+        self._slurm_spans[job.pool, job.job_id] = job.start_epoch, job.end_epoch
         return job.start_epoch < end and start < job.end_epoch
 
-    def _count(self, job: FinishedJob, user: str) -> None:
-        outcome = outcome_of(job)
+    def _count_job(self, job: FinishedJob, user: str) -> None:
+        outcome = _outcome_of(job)
         self.outcomes[outcome] += 1
-        share = (job.end_epoch - self.start) / (self.end - self.start)
-        self.over_time[outcome][min(int(BINS * share), BINS - 1)] += 1
-        self.first_end = min(job.end_epoch, self.first_end or job.end_epoch)
+        share = (job.end_epoch - self.period.start) / (self.period.end - self.period.start)
+        self.outcomes_over_time[outcome][min(int(TIME_BINS * share), TIME_BINS - 1)] += 1
+        self.first_end_epoch = min(job.end_epoch, self.first_end_epoch or job.end_epoch)
         if job.status == "completed":
             self.sites[job.run_site or "unknown"] += 1
         if job.core_seconds is None or job.cpu_seconds is None:
@@ -162,17 +143,16 @@ class Tally:
             runtimes = self._runtimes.setdefault((user, job.requested_seconds), array("d"))
             runtimes.append(job.runtime_seconds)
 
-    def spreads(self) -> list[Spread]:
-        spreads = []
-        for (user, request), runtimes in sorted(self._runtimes.items()):
-            ordered = sorted(runtimes)
-            median, low, high = (percentile(ordered, percent) for percent in (50, 2.5, 97.5))
-            outliers = [each for each in ordered if not low <= each <= high]
-            spreads.append(Spread(user, request, len(ordered), median, low, high, outliers))
-        return spreads
+
+def _outcome_of(job: FinishedJob) -> str:
+    if job.status == "completed":
+        return "failed" if job.failed else "succeeded"
+    return "removed" if job.status == "removed" else "ended"
 
 
-def ranked(usages: dict[str, Usage]) -> list[dict[str, Any]]:
-    """Those who leave the most unused come first."""
-    rows = [{"name": name, **usage.figures()} for name, usage in usages.items()]
-    return sorted(rows, key=lambda row: (-(row["unused_core_hours"] or 0), row["name"]))
+def _percentile(ordered: Sequence[float], percent: float) -> float:
+    """A percentile of sorted values, with linear interpolation."""
+    position = (len(ordered) - 1) * percent / 100
+    below = int(position)
+    above = min(below + 1, len(ordered) - 1)
+    return ordered[below] + (ordered[above] - ordered[below]) * (position - below)

@@ -6,18 +6,14 @@ import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from jobtide.events import Finding, JobStatus
-from jobtide.events.lifecycle_builders import Identity, make
 from jobtide.producers.lifecycle_reporter.log_format import parse_entry
 from jobtide.producers.lifecycle_reporter.reporter import LogReporter, Progress
 from jobtide.runtime.errors import OutageError
 from jobtide.runtime.settings import Lifecycle
 from jobtide.tools.progress.tasks import Tasks
-from tests.support import complaint, jobtide, json_lines
-from tests.support.ads import settings
-from tests.support.model import Model, Recorder
+from tests.support.model import Recorder
 
 BODIES = {
     0: "Job submitted from host: <192.0.2.1:9618?addrs=192.0.2.1-9618&alias=ap1.example.org>",
@@ -152,47 +148,10 @@ def test_a_dags_retry_replaces_the_try_before_and_a_post_script_has_the_last_wor
     tries = [entry(0, 9, body=node), entry(5, 9, body=failure), entry(0, 10, body=node)]
     (tmp_path / "d.nodes.log").write_text("".join([*tries, entry(5, 10), entry(16, 10, body=post)]))
     (task,) = summaries(reported(tmp_path / "d.dagman.log") + reported(tmp_path / "d.nodes.log"))
-    assert (task["task_id"], task["jobs"], task["failures_by_exit_code"]) == (
+    assert (task.task_id, task.jobs, task.failures_by_exit_code) == (
         "ap1.example.org#8",
         1,
         {"3": 1},
-    )
-
-
-def status(reporter, epoch, state, task="ap1.example.org#1"):
-    return make(JobStatus, Identity("htcondor", task, "1.0", "id"), reporter, epoch, state=state)
-
-
-def test_the_submit_side_outranks_the_worker_even_where_it_knows_only_the_schedds_host():
-    events = [
-        status("submit", 5, "cancelled"),
-        status("worker", 6, "failed", "q@ap1.example.org#1"),
-    ]
-    (task,) = summaries(events)
-    assert (task["jobs"], task["states"]["cancelled"], task["progress_percent"]) == (1, 1, 100)
-
-
-@pytest.mark.parametrize("blank", ["task_id", "job", "job_id"])
-def test_an_event_without_its_ids_is_refused_with_a_finding(blank):
-    event = replace(status("worker", 1, "running"), **{blank: " "})
-    model = Model(settings())
-    model.append(-1, event)
-    model.drain()
-    assert (model.kinds(), summaries([event])) == ({"refused_event"}, [])
-
-
-def test_progress_reads_what_the_reporter_printed(tmp_path):
-    failure = entry(5, body=BODIES[5].replace("value 0", "value 2"))
-    (tmp_path / "log").write_bytes((entry(0) + entry(1) + failure).replace("\n", "\r\n").encode())
-    printed = jobtide("lifecycle-reporter", "--log", tmp_path / "log", "--once", "--print").stdout
-    (events := tmp_path / "events").write_text(printed)
-    (task,) = json_lines(jobtide("progress", 1, "--events", events, "--json").stdout)
-    assert task["failures_by_node"] == {"wn1.example.org": 1}
-    assert "100 %  2 ×1" in jobtide("progress", "--events", events).stdout
-    assert "no event of the task 2" in complaint("progress", 2, "--events", events, status=1)
-    assert "not a job event log" in complaint("lifecycle-reporter", "--log", events, "--print")
-    assert "No such file" in complaint(
-        "lifecycle-reporter", "--log", tmp_path / "x", "--once", "--print"
     )
 
 

@@ -1,12 +1,15 @@
+import json
+
 import pytest
 from msgspec.structs import replace
 
 from jobtide.cli.sources import poll_of
 from jobtide.consumers.prometheus_exporter.exporter import Exporter, labelled
-from jobtide.events import Finding, FinishedJob, JobEfficiency
+from jobtide.events import Finding, FinishedJob, JobEfficiency, StepStats
 from jobtide.processors.processor.idle import IdleWatch
 from jobtide.sources.simulator.source import SimulatedSource
-from jobtide.tools.job.summary import JobEvents, as_text, explain
+from jobtide.tools.job.output import summary_as_json, summary_as_text
+from jobtide.tools.job.summary import JobEvents, summarise_job
 from tests.support import graphite_values, jobtide
 from tests.support.ads import (
     NOW,
@@ -142,8 +145,8 @@ def test_an_idle_job_is_a_finding_once_a_run():
     assert idle_findings(events[3:], is_resumed=True) == []
 
 
-def story(events, finished=None, findings=()):
-    return explain(JobEvents(events, finished, [], findings), NOW + 600, 60)
+def summary(events, finished=None, findings=()):
+    return summarise_job(JobEvents(events, finished, [], findings), NOW + 600, 60)
 
 
 @pytest.mark.parametrize(
@@ -157,20 +160,41 @@ def story(events, finished=None, findings=()):
     ],
 )
 def test_advice_on_cores(cores, uses, advised):
-    advice = story([seen(minute, used, cores) for minute, used in enumerate(uses, 1)][::-1])[
-        "advice"
-    ]
-    assert (advice and advice["cores"]) == advised
+    advice = summary(
+        [seen(minute, used, cores) for minute, used in enumerate(uses, 1)][::-1]
+    ).advice
+    assert (advice and advice.cores) == advised
 
 
 def test_advice_on_memory():
     event = seen(1, 2, memory_held_bytes=16 * GIB, memory_used_bytes=GIB)
-    assert story([event])["advice"]["memory_mib"] == 1280
-    assert story([replace(event, memory_used_bytes=12 * GIB)])["advice"] is None
+    assert summary([event]).advice.memory_mib == 1280
+    assert summary([replace(event, memory_used_bytes=12 * GIB)]).advice is None
     assert (
-        story([event], findings=[Finding(kind="oom_kill", detail="")])["advice"]["memory_mib"]
+        summary([event], findings=[Finding(kind="oom_kill", detail="")]).advice.memory_mib
         == 24 << 10
     )
+
+
+def test_the_json_inlines_the_worst_step_and_omits_what_needs_no_advice():
+    step = StepStats(
+        scheduler="slurm",
+        cluster="hpc",
+        job_id="7",
+        step="0",
+        job_start_epoch=NOW,
+        start_epoch=NOW,
+        epoch=NOW + 60,
+        nodes=1,
+        tasks=1,
+        cores=2,
+        cpu_seconds=20,
+    )
+    events = JobEvents([seen(1, 1)], None, [step], [])
+    document = json.loads(summary_as_json(summarise_job(events, NOW + 60, 60)))
+    assert list(document["worst_step"]) == [*StepStats.__struct_fields__, "idle_core_seconds"]
+    assert document["worst_step"]["idle_core_seconds"] == 100
+    assert list(document["advice"]) == ["text", "cores"]
 
 
 def test_the_text_shows_runs_gaps_and_the_end():
@@ -190,7 +214,7 @@ def test_the_text_shows_runs_gaps_and_the_end():
         exit_code=3,
         end_epoch=NOW + 590,
     )
-    text = as_text(story(events, done))
+    text = summary_as_text(summary(events, done))
     assert all(words in text for words in ("ana, failed", "|█ ▁| 0 to 2", "Run 2", "exit code 3"))
 
 

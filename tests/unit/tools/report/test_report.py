@@ -3,11 +3,12 @@ import json
 import os
 
 import pytest
-from msgspec.structs import replace
+from msgspec.structs import asdict, astuple, replace
 
 from jobtide.events import FinishedJob
 from jobtide.producers.history_poller.ads import finished_job, history_query
 from jobtide.sources.condor.ads import AdReader
+from jobtide.tools.report.period import Period
 from jobtide.tools.report.tally import Tally
 from tests.support import complaint, jobtide
 from tests.support.ads import NOW, POOL, as_json, as_long, job, settings
@@ -16,12 +17,12 @@ from tests.support.history import finished
 
 def events(ads, **values):
     query = history_query(settings(**values))
-    reader = AdReader(query.shape, query.aliases)
+    reader = AdReader(query.ad_class, query.aliases)
     return [finished_job(reader.read(ad), POOL, settings()) for ad in ads]
 
 
 def tally(jobs):
-    counted = Tally(NOW - 7 * 86400, NOW)
+    counted = Tally(Period(NOW - 7 * 86400, NOW))
     for each in jobs:
         counted.add(each)
     return counted
@@ -29,14 +30,14 @@ def tally(jobs):
 
 def test_a_removed_job_ends_when_it_entered_its_status_and_counts_once():
     counted = tally(events([finished(JobStatus=3, CompletionDate=0, ExitCode=None)] * 2))
-    assert (counted.outcomes, counted.first_end) == ({"removed": 1}, NOW - 1000)
+    assert (counted.outcomes, counted.first_end_epoch) == ({"removed": 1}, NOW - 1000)
     assert counted.left_out == {"duplicates": 1}
 
 
 @pytest.mark.parametrize("ending", [{"ExitCode": 1, "ExitStatus": 0}, {"ExitBySignal": True}])
 def test_an_exit_code_or_signal_is_a_failure(ending):
     counted = tally(events([finished(**ending)]))
-    assert (counted.outcomes, counted.spreads()) == ({"failed": 1}, [])
+    assert (counted.outcomes, counted.runtime_spreads()) == ({"failed": 1}, [])
 
 
 def test_jobs_that_never_ran_were_routed_or_ended_outside_are_left_out():
@@ -51,8 +52,16 @@ def test_jobs_that_never_ran_were_routed_or_ended_outside_are_left_out():
 
 def test_runtimes_leave_out_suspension_and_are_interpolated():
     ads = [finished(n, runtime=100 * n + 7, CommittedSuspensionTime=7) for n in range(1, 6)]
-    (spread,) = tally(events(ads)).spreads()
-    assert spread == ("ana", 3600, 5, 300, pytest.approx(110), pytest.approx(490), [100, 500])
+    (spread,) = tally(events(ads)).runtime_spreads()
+    assert astuple(spread) == (
+        "ana",
+        3600,
+        5,
+        300,
+        pytest.approx(110),
+        pytest.approx(490),
+        [100, 500],
+    )
 
 
 def test_waste():
@@ -65,7 +74,7 @@ def test_waste():
             3, runtime=3600, CumulativeRemoteUserCpu=None, CpusProvisioned=None, RequestCpus=10
         ),
     ]
-    assert tally(events(ads)).users["ana"].figures() == {
+    assert asdict(tally(events(ads)).users["ana"].figures()) == {
         "jobs": 3,
         "core_hours": 16,
         "cpu_hours": 2,
@@ -98,7 +107,7 @@ def test_a_slurm_job_whose_node_reports_late_counts_once_with_all_its_hours():
     )
     again = replace(part, start_epoch=NOW - 400, end_epoch=NOW - 300)
     counted = tally([part, part, replace(part, start_epoch=NOW - 898), again])
-    assert (counted.outcomes, counted.everyone.core_hours) == ({"ended": 2}, 3)
+    assert (counted.outcomes, counted.total.core_hours) == ({"ended": 2}, 3)
 
 
 def test_a_date_range_is_whole_local_days(tmp_path):

@@ -1,0 +1,57 @@
+"""`jobtide report`."""
+
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jobtide.cli.options import FILE, options, settings_from
+from jobtide.cli.sources import pool_of_files, pool_source
+from jobtide.runtime.errors import InputError
+from jobtide.runtime.settings import Settings
+from jobtide.tools.report.command import check_requirements, make_report
+from jobtide.tools.report.period import report_period
+from jobtide.tools.report.sources import FileJobs, FinishedJobSource, PoolJobs, TopicJobs
+
+_DATE = click.DateTime(["%Y-%m-%d"])
+
+
+@click.command()
+@click.option("--out", type=FILE, metavar="DIR", required=True, help="Where to write the report.")
+@click.option("--history", type=FILE, metavar="FILE", help="condor_history -json or -long.")
+@click.option("--days", type=click.FloatRange(0.001, 10_000), help="How far back to go [7].")
+@click.option("--from", "first", type=_DATE, metavar="DATE", help="The first day, as YYYY-MM-DD.")
+@click.option("--to", "last", type=_DATE, metavar="DATE", help="The last day, as YYYY-MM-DD.")
+@options("now", "pool", "demo", "kafka")
+def report(
+    out: Path,
+    history: Path | None,
+    days: float | None,
+    first: datetime | None,
+    last: datetime | None,
+    now: int | None,
+    **flags: Any,
+) -> int:
+    """Write a report of finished jobs, from the bus, a pool or a file."""
+    settings = settings_from(flags)
+    period = report_period(days, first, last, now or int(time.time()))
+    if history and (flags["pool"] or flags["demo"]):
+        raise InputError("give --history or a pool, not both")
+    check_requirements(out)
+    source = _job_source(history, settings, flags)
+    summary = make_report(source, period, out)
+    click.echo(f"{summary.total.jobs:,} jobs in {out / 'index.html'}")
+    return 1 if source.has_failed else 0
+
+
+def _job_source(
+    history: Path | None, settings: Settings, flags: dict[str, Any]
+) -> FinishedJobSource:
+    if history:
+        return FileJobs(history, pool_of_files(settings, flags), settings)
+    if flags["pool"] or flags["demo"]:
+        description = "simulated history" if settings.demo else f"the schedds of {flags['pool']}"
+        return PoolJobs(description, pool_source(settings, flags), settings)
+    return TopicJobs(settings)

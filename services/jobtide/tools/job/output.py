@@ -1,0 +1,84 @@
+"""A job's summary as JSON and as text."""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import msgspec
+
+from jobtide.tools.formatting import duration, printable, size
+from jobtide.tools.job.summary import JobSummary, TimelinePoint
+
+_BARS = "▁▂▃▄▅▆▇█"
+_SPARKLINE_WIDTH = 48
+
+
+def summary_as_json(summary: JobSummary) -> str:
+    document = msgspec.to_builtins(summary)
+    if step := document["worst_step"]:
+        document["worst_step"] = step.pop("stats") | step
+    return json.dumps(document)
+
+
+def summary_as_text(summary: JobSummary) -> str:
+    return "\n".join(f"{label:11}{printable(text)}" for label, text in _labelled_lines(summary))
+
+
+def _labelled_lines(summary: JobSummary) -> Iterator[tuple[str, str]]:
+    held_bytes = summary.memory_held_bytes
+    yield "Job", f"{summary.job_id} of {summary.owner}, {summary.state}"
+    for number, run in enumerate(summary.runs, 1):
+        cores = _sparkline(run.points, lambda point: point.used_cores, run.cores)
+        memory = _sparkline(run.points, lambda point: point.memory_used_bytes, held_bytes)
+        yield f"Run {number}", f"from {_local_time(run.start_epoch)} on {', '.join(run.nodes)}"
+        yield "  cores", f"|{cores}| 0 to {run.cores}"
+        yield "  memory", f"|{memory}| 0 to {size(held_bytes)}"
+    if finished := summary.finished:
+        ended = f"{_local_time(finished.end_epoch)} on {', '.join(finished.hosts) or '-'}"
+        if finished.exit_code is not None:
+            ended += f", with exit code {finished.exit_code}"
+        yield "Ended", ended
+    if summary.used_cores is None:
+        yield "CPU", "not measured yet"
+    else:
+        yield "CPU", f"{summary.used_cores:.1f} of {summary.cores or '?'} cores in use"
+    yield "Memory", f"{size(summary.memory_peak_bytes)} at its peak, of {size(held_bytes)}"
+    if worst := summary.worst_step:
+        idle, rss = duration(worst.idle_core_seconds), size(worst.stats.max_rss_bytes)
+        yield "Worst step", f"{worst.stats.step}: {idle} of core time unused, largest task {rss}"
+    for finding in summary.findings:
+        yield "Finding", f"{finding.kind}: {finding.detail}"
+    if summary.advice:
+        yield "Advice", summary.advice.text
+
+
+def _local_time(epoch: float | None) -> str:
+    if not epoch:
+        return "an unknown time"
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(epoch))
+
+
+def _sparkline(
+    points: Sequence[TimelinePoint],
+    value_of: Callable[[TimelinePoint], float | None],
+    top: float | None,
+) -> str:
+    """Draw one figure over time, on a scale from 0 to `top`, or else to its largest value."""
+    first_epoch = points[0].epoch
+    span = (points[-1].epoch - first_epoch) or 1
+    columns: list[list[float]] = [[] for _ in range(min(len(points), _SPARKLINE_WIDTH))]
+    for point in points:
+        if (value := value_of(point)) is not None:
+            columns[round((len(columns) - 1) * (point.epoch - first_epoch) / span)].append(value)
+    if not top:
+        top = max((max(column) for column in columns if column), default=0) or 1
+    return "".join(_bar(column, top) for column in columns)
+
+
+def _bar(values: list[float], top: float) -> str:
+    """The bar for the mean of the values. A time without a measurement is blank."""
+    if not values:
+        return " "
+    tallest = len(_BARS) - 1
+    height = round(tallest * sum(values) / len(values) / top)
+    return _BARS[min(max(height, 0), tallest)]
