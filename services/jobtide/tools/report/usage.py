@@ -1,5 +1,7 @@
 """Core-hours and memory, summed over the jobs of a user, an account or the whole report."""
 
+from dataclasses import dataclass
+
 from msgspec import Struct
 
 from jobtide.events import FinishedJob
@@ -21,7 +23,9 @@ class UsageFigures(Struct, frozen=True, kw_only=True):
     memory_used_percent: float | None
 
 
-class UsageTotals(Struct):
+# A dataclass, because its fields are set for every job and a Struct is slower at that.
+@dataclass(slots=True)
+class UsageTotals:
     """The running sums for a group of jobs. A sum is None until some job has the figure."""
 
     jobs: int = 0
