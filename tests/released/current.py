@@ -68,7 +68,7 @@ def poll_history_once(histories, environ):
             if histories[schedd] is None:
                 return Answer("schedd", schedd, pool, error="refused")
             ads = _until_job(histories[schedd], request.stop_at_job)
-            return Answer("schedd", schedd, pool, list(map(AdReader(query.shape).read, ads)))
+            return Answer("schedd", schedd, pool, list(map(AdReader(query.ad_class).read, ads)))
 
     poll_history(Source(), load_settings({}, environ), None, Health("history-poller", 60))
 
