@@ -32,13 +32,14 @@ if __name__ == "__main__":
         publisher = Publisher(services.settings, Health("node-watcher", 1))
         deliver(first, publisher)
         eventually(lambda: metric(aggregator, "events_consumed") == len(first))
-        idle, sending, began = cpu_of(aggregator.child.pid), 0, time.monotonic()
+        cpu_before = cpu_of(aggregator.child.pid)
+        sending, began = 0, time.monotonic()
         for number, events in enumerate(rounds, 1):
             sending += cpu_seconds(lambda events=events: deliver(events, publisher))
             time.sleep(max(began + INTERVAL * number - time.monotonic(), 0))
         events = [event for each in rounds for event in each]
         eventually(lambda: metric(aggregator, "events_consumed") == len(first) + len(events))
-        aggregating = cpu_of(aggregator.child.pid) - idle
+        aggregating = cpu_of(aggregator.child.pid) - cpu_before
         report(f"a cycle of {len(events):,} events: the aggregator's CPU", aggregating, "s")
         report("  its peak memory", status(aggregator.child.pid, "VmHWM"), "MB")
         aggregator.kill()

@@ -1,199 +1,215 @@
 """One run of one job, across its nodes.
 
-`heard` and `now` are the broker's times. A node's own clock is only compared with itself.
+`timestamp`, `last_seen` and `now` are the broker's times.
 """
 
-from collections.abc import Iterator
+from enum import StrEnum, auto
 
 from msgspec import Struct, field
 
 from jobtide.events import (
     CgroupEnd,
+    CgroupSample,
     CgroupStart,
     Finding,
     FindingKind,
-    FinishedJob,
-    JobUsage,
     NodeEvent,
     StepStats,
-    all_known,
 )
-from jobtide.processors.step_aggregator.steps import StepOnNode, step_figures
+from jobtide.processors.step_aggregator.allocations import NodeAllocation
+from jobtide.processors.step_aggregator.steps import MergedStep, StepOnNode
 
-_SILENT_SAMPLES = 3
-_SILENT_SLACK_SECONDS = 2
-# A watcher that sends no samples is not silent, but its ends can get lost.
-_FORGET_UNSAMPLED_SECONDS = 30 * 86400
-
-
-class NodeAllocation(Struct, omit_defaults=True):
-    """The life of the job's cgroup on one node. A stored format, like Run."""
-
-    start_epoch: float
-    heard: float
-    interval_seconds: float | None = None
-    epoch: float = 0
-    has_ended: bool = False
-    cores: int | None = None
-    memory_limit_bytes: int | None = None
-    gpus: int | None = None
-    cpu_seconds: float | None = None
-    used_cores: float | None = None
-    rss_bytes: int | None = None
-    max_rss_bytes: int | None = None
-    oom_kills: int = 0
-    # When it was first seen with no process in it, and whether that has lasted too long.
-    empty_epoch: float | None = None
-    is_stale: bool = False
-
-    def is_silent(self, now: float) -> bool:
-        if self.has_ended or self.interval_seconds is None:
-            return False
-        return now - self.heard > _SILENT_SAMPLES * self.interval_seconds + _SILENT_SLACK_SECONDS
-
-    def is_lost(self, now: float, forget_seconds: float) -> bool:
-        if self.interval_seconds is None:
-            return now - self.heard > _FORGET_UNSAMPLED_SECONDS
-        return self.is_silent(now) and now - self.heard > forget_seconds
-
-    def apply(self, event: NodeEvent) -> None:
-        if isinstance(event, CgroupStart):
-            self.cores = self.cores or (len(event.cpus) if event.cpus else None)
-            self.memory_limit_bytes = self.memory_limit_bytes or event.memory_limit_bytes
-            return
-        is_end = isinstance(event, CgroupEnd)
-        # A later sample has more CPU time, even if the node's clock was set back meanwhile.
-        is_later = (event.cpu_seconds or 0, event.epoch) > (self.cpu_seconds or 0, self.epoch)
-        if event.cpu_seconds is None:
-            is_later = event.epoch > self.epoch
-        if self.has_ended or not (is_later or is_end):
-            return
-        self.used_cores = None
-        if (
-            event.cpu_seconds is not None
-            and self.cpu_seconds is not None
-            and event.epoch > self.epoch
-        ):
-            self.used_cores = max(event.cpu_seconds - self.cpu_seconds, 0) / (
-                event.epoch - self.epoch
-            )
-        self.epoch, self.has_ended = event.epoch, is_end
-        self.cpu_seconds, self.rss_bytes = event.cpu_seconds, event.rss_bytes
-        if event.rss_bytes is not None:
-            self.max_rss_bytes = max(event.rss_bytes, self.max_rss_bytes or 0)
-        self.cores = event.cores or self.cores
-        self.memory_limit_bytes = event.memory_limit_bytes or self.memory_limit_bytes
-        self.gpus = self.gpus if event.gpu_count is None else event.gpu_count
-        if getattr(event, "populated", None) is False:
-            self.empty_epoch = self.empty_epoch or event.epoch
-        elif not is_end:
-            self.empty_epoch, self.is_stale = None, False
+# A new allocation's counters are dated this much before its first event, which is then newer.
+_BEFORE_FIRST_EVENT_SECONDS = 1e-3
 
 
-class Run(Struct, omit_defaults=True):
-    """Saved as JSON in a topic, so it is a stored format: only add fields, with defaults."""
+class RunState(StrEnum):
+    """Where a run is in its life. It begins as ACTIVE.
+
+        ACTIVE --ALL_NODES_DONE--> FINISHED
+        ACTIVE --NEW_RUN--> FINISHED
+        FINISHED --NOT_COMMITTED--> ACTIVE
+        FINISHED --NEW_RUN--> FORGOTTEN
+        FINISHED --EXPIRED--> FORGOTTEN
+
+    Any other trigger is a bug, and raises KeyError. A Slurm job's FinishedJob is sent on the way
+    to FINISHED. The run is then kept only to recognise duplicates, which would otherwise start
+    the job again.
+    """
+
+    ACTIVE = auto()
+    FINISHED = auto()
+    FORGOTTEN = auto()
+
+
+class RunTrigger(StrEnum):
+    # Every allocation has ended or is lost, and no event has come for three sampling intervals.
+    ALL_NODES_DONE = auto()
+    # An event starts another run under the same key.
+    NEW_RUN = auto()
+    # The run was loaded as finished, but no commit proves that its FinishedJob was delivered.
+    NOT_COMMITTED = auto()
+    # Its last event is older than `nodes.forget_seconds`.
+    EXPIRED = auto()
+
+
+RUN_TRANSITIONS = {
+    (RunState.ACTIVE, RunTrigger.ALL_NODES_DONE): RunState.FINISHED,
+    (RunState.ACTIVE, RunTrigger.NEW_RUN): RunState.FINISHED,
+    (RunState.FINISHED, RunTrigger.NOT_COMMITTED): RunState.ACTIVE,
+    (RunState.FINISHED, RunTrigger.NEW_RUN): RunState.FORGOTTEN,
+    (RunState.FINISHED, RunTrigger.EXPIRED): RunState.FORGOTTEN,
+}
+
+
+class JobRun(Struct):
+    """One run of a job: its allocation on each node, and its steps.
+
+    A job that is requeued, or whose id is reused, gets a new JobRun under the same key.
+    """
 
     scheduler: str
     cluster: str
     job_id: str
     start_epoch: float
+    # Only RunTable changes it.
+    state: RunState = RunState.ACTIVE
     site: str | None = None
     user: str | None = None
-    # The last record applied, so that a replay applies none twice.
+    # The offset and timestamp of the last record applied, so that a replay applies none twice.
     offset: int = -1
-    heard: float = 0
-    stays: dict[str, NodeAllocation] = field(default_factory=dict)
+    last_seen: float = 0
+    # By node.
+    allocations: dict[str, NodeAllocation] = field(default_factory=dict)
     # Without PrologFlags=Contain, a node's job cgroup comes and goes with each step.
-    earlier_stays: list[NodeAllocation] = field(default_factory=list)
+    earlier_allocations: list[NodeAllocation] = field(default_factory=list)
+    # By step, then by node.
     steps: dict[str, dict[str, StepOnNode]] = field(default_factory=dict)
-    step_heard: dict[str, float] = field(default_factory=dict)
-    # When its FinishedJob was sent. From then on it only serves to know late copies.
-    finished_epoch: float | None = None
+    step_last_seen: dict[str, float] = field(default_factory=dict)
+    # The broker's time at which it became FINISHED. None while it is ACTIVE.
+    finished_at: float | None = None
 
     @classmethod
-    def of(cls, event: NodeEvent) -> "Run":
+    def of(cls, event: NodeEvent) -> "JobRun":
+        """An empty run of the event's job. The caller then applies the event."""
         return cls(event.scheduler, event.cluster, event.job_id, event.start_epoch)
 
-    def has_ended(self) -> bool:
-        return all(stay.has_ended for stay in self.stays.values())
+    def has_running_nodes(self) -> bool:
+        return any(allocation.is_running() for allocation in self.allocations.values())
 
-    def has_passed(self, event: NodeEvent) -> bool:
-        """Whether the event is no newer than what its node has told already."""
-        stay = self.stays.get(event.node)
-        if stay is None or event.start_epoch > stay.start_epoch or event.epoch > stay.epoch:
+    def silent_nodes(self, now: float) -> set[str]:
+        return {node for node, allocation in self.allocations.items() if allocation.is_silent(now)}
+
+    def is_duplicate(self, event: NodeEvent) -> bool:
+        """Whether the event is no newer than what its node has already reported."""
+        allocation = self.allocations.get(event.node)
+        if allocation is None:
+            return False
+        if event.epoch > allocation.epoch or event.start_epoch > allocation.start_epoch:
             return False
         if event.step is not None or isinstance(event, CgroupStart):
             return True
-        return (event.cpu_seconds or 0) <= (stay.cpu_seconds or 0)
+        return (event.cpu_seconds or 0) <= (allocation.cpu_seconds or 0)
 
-    def is_followed_by(self, event: NodeEvent, heard: float) -> bool:
+    def is_followed_by(self, event: NodeEvent, timestamp: float) -> bool:
         """Whether the event is of a later run: the job was requeued, or its id is reused."""
-        known = self.stays.get(event.node)
-        if known and event.start_epoch <= known.start_epoch:
+        own = self.allocations.get(event.node)
+        if own and event.start_epoch <= own.start_epoch:
             return False
-        others = [stay for stay in self.stays.values() if stay is not known]
-        is_over = all(stay.has_ended or stay.is_silent(heard) for stay in others)
-        return is_over and event.start_epoch >= max(stay.epoch for stay in self.stays.values())
+        allocations = self.allocations.values()
+        runs_elsewhere = any(
+            other.is_running() and not other.is_silent(timestamp)
+            for other in allocations
+            if other is not own
+        )
+        if runs_elsewhere:
+            return False
+        return event.start_epoch >= max(allocation.epoch for allocation in allocations)
 
-    def apply(self, event: NodeEvent, heard: float, stale_seconds: float) -> list[Finding]:
-        stay = self.stays.get(event.node)
-        if stay and event.start_epoch < stay.start_epoch:
+    def apply(self, event: NodeEvent, timestamp: float, stale_seconds: float) -> list[Finding]:
+        """Take in an event of the job or of one of its steps, and return the new findings."""
+        allocation = self.allocations.get(event.node)
+        if allocation and event.start_epoch < allocation.start_epoch:
             return []
-        if stay is None or event.start_epoch > stay.start_epoch:
-            self.earlier_stays += [stay] if stay else []
-            stay = self.stays[event.node] = NodeAllocation(
-                event.start_epoch, heard, epoch=event.epoch - 1e-3
-            )
-            self.start_epoch = min(self.start_epoch, event.start_epoch)
-        self.heard = heard
-        # A late copy is no sign of life.
-        if not self.has_passed(event):
-            stay.heard = heard
-        stay.interval_seconds = event.interval_seconds
+        if allocation is None or event.start_epoch > allocation.start_epoch:
+            allocation = self._add_allocation(event, timestamp)
+        self.last_seen = timestamp
+        # A duplicate does not show that its node is alive.
+        if not self.is_duplicate(event):
+            allocation.last_seen = timestamp
+        allocation.interval_seconds = event.interval_seconds
         self.site = event.site
-        self.user = event.user or self.user or (None if event.uid is None else str(event.uid))
-        if event.step is not None:
-            nodes = self.steps.setdefault(event.step, {})
-            if event.node not in nodes or event.created_epoch > nodes[event.node].created_epoch:
-                nodes[event.node] = StepOnNode(event.created_epoch)
-            nodes[event.node].apply(event)
-            self.step_heard[event.step] = heard
+        self.user = event.user or self.user or None
+        if self.user is None and event.uid is not None:
+            self.user = str(event.uid)
+
+        if event.step is None:
+            allocation.apply(event)
         else:
-            stay.apply(event)
-        return list(self._findings(event, stay, stale_seconds))
+            nodes = self.steps.setdefault(event.step, {})
+            step = nodes.get(event.node)
+            if step is None or event.created_epoch > step.created_epoch:
+                step = nodes[event.node] = StepOnNode(event.created_epoch)
+            step.apply(event)
+            self.step_last_seen[event.step] = timestamp
 
-    def _findings(
-        self, event: NodeEvent, stay: NodeAllocation, stale_seconds: float
-    ) -> Iterator[Finding]:
         if isinstance(event, CgroupStart):
-            if (
-                self.scheduler == "slurm"
-                and not (event.step or event.cpus)
-                and len(self.stays) == 1
-            ):
-                yield self.finding(
-                    FindingKind.UNKNOWN_CORES, f"no cpuset on {event.node}: is ConstrainCores=yes?"
-                )
-            return
-        if (event.oom_kills or 0) > stay.oom_kills:
-            stay.oom_kills = event.oom_kills or 0
-            where = event.node + (f" in step {event.step}" if event.step else "")
-            limit = (
-                f" (limit {event.memory_limit_bytes >> 20} MiB)" if event.memory_limit_bytes else ""
-            )
-            yield self.finding(
-                FindingKind.OOM_KILL, f"a process was killed for lack of memory on {where}{limit}"
-            )
-        if (
-            stay.empty_epoch
-            and not stay.is_stale
-            and stay.epoch - stay.empty_epoch >= stale_seconds
-        ):
-            stay.is_stale = True
-            detail = f"its cgroup on {event.node} has held no process for {stale_seconds:.0f} s"
-            yield self.finding(FindingKind.STALE_CGROUP, detail)
+            return self._check_start(event)
+        return self._check_counters(event, allocation, stale_seconds)
 
-    def finding(self, kind: FindingKind, detail: str) -> Finding:
+    def mark_lost_nodes(self, now: float, forget_seconds: float) -> list[Finding]:
+        """Give up the nodes that have been silent for too long, with a finding for each."""
+        findings = []
+        for node, allocation in self.allocations.items():
+            if allocation.mark_if_lost(now, forget_seconds):
+                detail = f"{node} has been silent for {now - allocation.last_seen:.0f} s"
+                findings.append(self._finding(FindingKind.NODE_LOST, detail))
+        return findings
+
+    def stats(self, step: str, now: float) -> StepStats:
+        """One step's statistics across its nodes. Raises KeyError for an unknown step."""
+        return MergedStep(self.steps[step], self.silent_nodes(now)).stats(
+            scheduler=self.scheduler,
+            cluster=self.cluster,
+            job_id=self.job_id,
+            step=step,
+            user=self.user,
+            job_start_epoch=self.start_epoch,
+        )
+
+    def _add_allocation(self, event: NodeEvent, timestamp: float) -> NodeAllocation:
+        if earlier := self.allocations.get(event.node):
+            self.earlier_allocations.append(earlier)
+        allocation = self.allocations[event.node] = NodeAllocation(
+            start_epoch=event.start_epoch,
+            last_seen=timestamp,
+            epoch=event.epoch - _BEFORE_FIRST_EVENT_SECONDS,
+        )
+        self.start_epoch = min(self.start_epoch, event.start_epoch)
+        return allocation
+
+    def _check_start(self, event: CgroupStart) -> list[Finding]:
+        lacks_cpuset = self.scheduler == "slurm" and not event.step and not event.cpus
+        is_first_node = len(self.allocations) == 1
+        if lacks_cpuset and is_first_node:
+            detail = f"no cpuset on {event.node}: is ConstrainCores=yes?"
+            return [self._finding(FindingKind.UNKNOWN_CORES, detail)]
+        return []
+
+    def _check_counters(
+        self, event: CgroupSample | CgroupEnd, allocation: NodeAllocation, stale_seconds: float
+    ) -> list[Finding]:
+        findings = []
+        oom_kills = event.oom_kills or 0
+        if oom_kills > allocation.oom_kills:
+            allocation.oom_kills = oom_kills
+            findings.append(self._finding(FindingKind.OOM_KILL, _describe_oom_kill(event)))
+        if allocation.mark_if_stale(stale_seconds):
+            detail = f"its cgroup on {event.node} has held no process for {stale_seconds:.0f} s"
+            findings.append(self._finding(FindingKind.STALE_CGROUP, detail))
+        return findings
+
+    def _finding(self, kind: FindingKind, detail: str) -> Finding:
         return Finding(
             kind=kind,
             scheduler=self.scheduler,
@@ -202,74 +218,11 @@ class Run(Struct, omit_defaults=True):
             detail=detail,
         )
 
-    def silent_nodes(self, now: float) -> list[str]:
-        return sorted(node for node, stay in self.stays.items() if stay.is_silent(now))
 
-    def stats(self, step: str, now: float) -> StepStats:
-        return StepStats(
-            scheduler=self.scheduler,
-            cluster=self.cluster,
-            job_id=self.job_id,
-            step=step,
-            user=self.user,
-            job_start_epoch=self.start_epoch,
-            **step_figures(self.steps[step], set(self.silent_nodes(now))),
-        )
-
-    def usage(self, cycle: int, poll_id: str, now: float) -> JobUsage | None:
-        """None if it is not running."""
-        living = {n: s for n, s in sorted(self.stays.items()) if not (s.has_ended or s.is_stale)}
-        if not living:
-            return None
-        stays = living.values()
-        silent = tuple(node for node, stay in living.items() if stay.is_silent(now))
-        return JobUsage(
-            cycle=cycle,
-            poll_id=poll_id,
-            scheduler=self.scheduler,
-            site=self.site,
-            cluster=self.cluster,
-            job_id=self.job_id,
-            user=self.user,
-            start_epoch=min(stay.start_epoch for stay in stays),
-            nodes=tuple(living),
-            node_cores=tuple(stay.cores for stay in stays),
-            node_cpu_seconds=tuple(stay.cpu_seconds for stay in stays),
-            node_window_seconds=tuple(
-                None if stay.cpu_seconds is None else stay.epoch - stay.start_epoch
-                for stay in stays
-            ),
-            silent_nodes=silent,
-            used_cores=None if silent else all_known([stay.used_cores for stay in stays]),
-            rss_bytes=None if silent else all_known([stay.rss_bytes for stay in stays]),
-            memory_limit_bytes=all_known([stay.memory_limit_bytes for stay in stays]),
-            gpus=all_known([stay.gpus for stay in stays if stay.gpus is not None]),
-        )
-
-    def finished(self, default_site: str) -> FinishedJob:
-        last = self.stays.values()
-        stays = [*self.earlier_stays, *last]
-        # A cgroup that outlived its job did not work until it was removed.
-        ends = [
-            stay.empty_epoch if stay.is_stale and stay.empty_epoch else stay.epoch for stay in stays
-        ]
-        spans = [max(end - stay.start_epoch, 0) for stay, end in zip(stays, ends, strict=True)]
-        held = [stay.cores and stay.cores * span for stay, span in zip(stays, spans, strict=True)]
-        return FinishedJob(
-            scheduler=self.scheduler,
-            site=self.site or default_site,
-            pool=self.cluster,
-            job_id=self.job_id,
-            status="ended",
-            user=self.user,
-            run_site=(self.site or default_site).lower(),
-            hosts=tuple(sorted(self.stays)),
-            start_epoch=self.start_epoch,
-            end_epoch=max(ends),
-            cores=all_known([stay.cores for stay in last]),
-            core_seconds=all_known(held),
-            cpu_seconds=all_known([stay.cpu_seconds for stay in stays]),
-            runtime_seconds=max(ends) - self.start_epoch,
-            memory_requested_bytes=all_known([stay.memory_limit_bytes for stay in last]),
-            memory_used_bytes=all_known([stay.max_rss_bytes or None for stay in last]),
-        )
+def _describe_oom_kill(event: CgroupSample | CgroupEnd) -> str:
+    detail = f"a process was killed for lack of memory on {event.node}"
+    if event.step:
+        detail += f" in step {event.step}"
+    if event.memory_limit_bytes:
+        detail += f" (limit {event.memory_limit_bytes >> 20} MiB)"
+    return detail

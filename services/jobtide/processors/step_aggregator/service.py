@@ -12,7 +12,7 @@ from jobtide.bus.stage import Service, Stage
 from jobtide.bus.topics import ensure_topics
 from jobtide.events import Event, NodeEvent, StepStats
 from jobtide.events.catalogue import ALIGNED_TOPICS
-from jobtide.processors.step_aggregator.runs import Run
+from jobtide.processors.step_aggregator.runs import JobRun
 from jobtide.processors.step_aggregator.stage import AggregatorStage
 from jobtide.runtime.errors import InputError
 from jobtide.runtime.health import Health
@@ -32,11 +32,11 @@ def service(settings: Settings, health: Health) -> Service:
 
 def step_stats(events: Iterable[Event]) -> list[StepStats]:
     """The steps of each job's last run, from recorded events, as of the last of them."""
-    runs: dict[str, Run] = {}
+    runs: dict[str, JobRun] = {}
     now = 0.0
     for event in sorted((e for e in events if isinstance(e, NodeEvent)), key=lambda e: e.epoch):
         key, now = event.key(), event.epoch
         if key not in runs or runs[key].is_followed_by(event, now):
-            runs[key] = Run.of(event)
+            runs[key] = JobRun.of(event)
         runs[key].apply(event, now, float("inf"))
     return [run.stats(step, now) for run in runs.values() for step in run.steps]
