@@ -23,20 +23,21 @@ from tests.servers.kafka import KafkaFromJars
 from tests.support import JOBTIDE
 
 BASES = [Path(f"/sys/fs/cgroup/{name}/slurm/uid_65534") for name in ("cpuset", "memory", "cpuacct")]
+_, MEMORY, CPUACCT = BASES
 
 
 def folders(job, tasks):
+    """The folders of a job with one step, parents first. The cpuset controller has no tasks."""
     step = f"job_{job}/step_0"
-    names = [f"job_{job}", step, *(f"{step}/task_{n}" for n in range(tasks))]
-    return [
-        base / name for name in names for base in BASES if "task" not in name or base != BASES[0]
-    ]
+    of_job = [base / name for name in (f"job_{job}", step) for base in BASES]
+    of_tasks = [base / f"{step}/task_{n}" for n in range(tasks) for base in (MEMORY, CPUACCT)]
+    return of_job + of_tasks
 
 
 def make_job(job, tasks=1):
-    """Returns when its first task's folder was made."""
+    """Make a job's cgroups, and return the time at which its first task's was made."""
     for folder in folders(job, tasks):
-        if folder == BASES[1] / f"job_{job}/step_0/task_0":
+        if folder == MEMORY / f"job_{job}/step_0/task_0":
             began = time.monotonic()
         make_cgroup(folder)
     return began
@@ -48,6 +49,8 @@ def remove_job(job):
 
 
 def sweep_ratio():
+    """Compare the CPU time of a sweep with that of only reading its files."""
+
     def encode(events, state):
         for event in events:
             codec.encode(event)
@@ -70,9 +73,8 @@ def sweep_ratio():
             os.read(descriptor, 8192)
             os.close(descriptor)
 
-    ours, bare = map(
-        min, zip(*((cpu_seconds(sweep), cpu_seconds(only_read)) for _ in range(40)), strict=True)
-    )
+    timings = [(cpu_seconds(sweep), cpu_seconds(only_read)) for _ in range(40)]
+    ours, bare = map(min, zip(*timings, strict=True))
     report(
         f"a sweep of 256 cgroups ({len(paths)} files), with rescan and encoding", 1000 * ours, "ms"
     )
@@ -99,6 +101,7 @@ def resources(pid):
 
 
 def churn(reader, jobs):
+    """Make and remove each job, and then wait for the watcher's next rescan."""
     for job in jobs:
         make_job(job)
         remove_job(job)
@@ -118,7 +121,7 @@ def measure(address):
             sleepers.append(
                 subprocess.Popen(["sh", "-c", "read x; exec sleep 3600"], stdin=subprocess.PIPE)
             )
-            for base in BASES[1:]:
+            for base in (MEMORY, CPUACCT):
                 (base / f"job_{job}/step_0/task_{task}/cgroup.procs").write_text(
                     str(sleepers[-1].pid)
                 )
@@ -145,6 +148,7 @@ def measure(address):
 
 
 def measure_process(pid, reader):
+    """Measure a running watcher's latency, and what it leaks."""
     time.sleep(3)
     churn(reader, range(1000, 3000))
     delays = []

@@ -2,11 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 _READ_CONTROLLERS = ("cpuacct", "memory", "cpuset", "devices")
+# The controllers in which a scheduler's folder is looked for.
+_SEARCHED_CONTROLLERS = ("cpuacct", "memory", "cpuset")
 _OTHER_V1_MOUNTS = re.compile(
     r"(cpu|blkio|freezer|pids|systemd|unified|hugetlb|perf_event|rdma|misc|net_cls|net_prio)(,.*)?"
 )
@@ -19,27 +21,40 @@ _SLURM_V2 = re.compile(r"(?:(.+)_)?slurmstepd\.scope")
 # uid_1000/job_42/step_0/task_3, job_42/step_batch/user/task_0, s5K1KKYAYG5D00/step_0/slurm
 _SLURM_PATH = re.compile(
     r"(?P<job>(?:uid_(?P<uid>\d+)/)?(?:job_(?P<id>\d+)|s[0-9A-Z]{13}))"
-    r"(?:/step_(?P<step>[^/]+)(?P<within>/.*)?)?"
+    r"(?:/step_(?P<step>[^/]+)(?P<subpath>/.*)?)?"
 )
-_SLURM_OWN = re.compile(r"system|slurmd|uid_\d+")
+# Slurm's folders that are not jobs.
+_SLURM_NON_JOB = re.compile(r"system|slurmd|uid_\d+")
 # condor_var_lib_condor_execute_slot1_1@wn1.example.org, with .slice/NAME.scope from 24.8
-_CONDOR_PATH = re.compile(r"(?P<job>(?:condor_|[^/]*(?:slot\d|@))[^/]*)(?P<within>/.*)?")
+_CONDOR_PATH = re.compile(r"(?P<job>(?:condor_|[^/]*(?:slot\d|@))[^/]*)(?P<subpath>/.*)?")
 
 
-class Where(NamedTuple):
-    """What a path beneath a Tree belongs to."""
+class CgroupLocation(NamedTuple):
+    """The job, and the step if any, to which a path beneath a Tree belongs."""
 
     job_folder: str
+    # None where the path does not tell.
     job_id: str | None = None
     uid: int | None = None
     step: str | None = None
     # The rest of the path beneath the step's folder, or beneath an HTCondor job's.
-    within: str = ""
+    subpath: str = ""
+
+    @property
+    def folder(self) -> str:
+        """The step's folder, or the job's if there is no step."""
+        if self.step:
+            return f"{self.job_folder}/step_{self.step}"
+        return self.job_folder
 
 
 @dataclass
 class Tree:
-    """One scheduler's folder. On v1 it exists once for each controller."""
+    """The cgroups of one scheduler.
+
+    A base is the absolute path of the scheduler's folder: v1 has one for each controller, and v2
+    one for all. A job's or step's folder is given relative to a base.
+    """
 
     name: str
     scheduler: str
@@ -48,38 +63,54 @@ class Tree:
     node: str | None
     # By controller, whether or not the folder exists.
     bases: dict[str, str]
-    # The folders that exist and tell which jobs there are.
+    # The bases that exist and are watched and scanned for jobs.
     listed: list[str] = field(default_factory=list)
 
     def path(self, controller: str, folder: str) -> str:
+        """The folder's absolute path. If the controller is not mounted, one that cannot exist."""
         return f"{self.bases.get(controller, os.devnull)}/{folder}"
 
-    def locate(self, relative: str) -> Where | None:
+    def locate(self, relative: str) -> CgroupLocation | None:
+        """Parse a path that is relative to a base. None if it belongs to no job."""
         if self.scheduler == "htcondor":
-            match = _CONDOR_PATH.fullmatch(relative)
-            return Where(match["job"], within=match["within"] or "") if match else None
-        if match := _SLURM_PATH.fullmatch(relative):
-            uid = int(match["uid"]) if match["uid"] else None
-            return Where(match["job"], match["id"], uid, match["step"], match["within"] or "")
+            if match := _CONDOR_PATH.fullmatch(relative):
+                return CgroupLocation(match["job"], subpath=match["subpath"] or "")
+        elif match := _SLURM_PATH.fullmatch(relative):
+            return CgroupLocation(
+                job_folder=match["job"],
+                job_id=match["id"],
+                uid=int(match["uid"]) if match["uid"] else None,
+                step=match["step"],
+                subpath=match["subpath"] or "",
+            )
         return None
 
-    def walk(self, base: str) -> Iterator[tuple[str, Where | None]]:
-        """Every job and step, and with None every folder that should not be there."""
+    def walk(self, base: str) -> Iterator[tuple[str, CgroupLocation | None]]:
+        """Each job's and step's folder with its location, and each unexpected one with None."""
+        for folder in self._job_level(base):
+            location = self.locate(folder)
+            if location or not _SLURM_NON_JOB.fullmatch(folder):
+                yield folder, location
+            if location is None or self.scheduler != "slurm":
+                continue
+            for name in subfolders(f"{base}/{folder}"):
+                if name.startswith("step_") and (step := name.removeprefix("step_")):
+                    yield f"{folder}/{name}", location._replace(step=step)
+                else:
+                    yield f"{folder}/{name}", None
+
+    def _job_level(self, base: str) -> Iterator[str]:
+        """The folders at the depth of jobs. On v1 Slurm has a folder for each user above them."""
         for name in subfolders(base):
-            is_user = self.scheduler == "slurm" and name.startswith("uid_")
-            for folder in (
-                [f"{name}/{n}" for n in subfolders(f"{base}/{name}")] if is_user else [name]
-            ):
-                where = self.locate(folder)
-                if where or not _SLURM_OWN.fullmatch(folder):
-                    yield folder, where
-                if where and self.scheduler == "slurm":
-                    for step in subfolders(f"{base}/{folder}"):
-                        is_step = step.startswith("step_") and step != "step_"
-                        yield f"{folder}/{step}", where._replace(step=step[5:]) if is_step else None
+            if self.scheduler == "slurm" and name.startswith("uid_"):
+                for child in subfolders(f"{base}/{name}"):
+                    yield f"{name}/{child}"
+            else:
+                yield name
 
 
 def subfolders(path: str) -> list[str]:
+    """The names of the real folders in a folder, or none if it cannot be read."""
     try:
         # Two links mean no subfolders, which saves listing dozens of files.
         if os.stat(path).st_nlink == 2:
@@ -94,36 +125,59 @@ def discover(root: str, condor_base: str) -> tuple[list[Tree], list[str]]:
     """The schedulers' trees, and the folders in which new ones usually appear."""
     condor_names = (condor_base, f"{condor_base}.slice")
     # Real folders only: `cpuacct` is often a symbolic link to `cpu,cpuacct`.
-    tops = subfolders(root)
-    mounts = {c: f"{root}/{top}" for top in tops for c in top.split(",") if c in _READ_CONTROLLERS}
-    telling = [mounts[c] for c in ("cpuacct", "memory", "cpuset") if c in mounts]
-    trees = []
-    for name in sorted({name for mount in telling for name in subfolders(mount)}):
-        slurm = _SLURM_V1.fullmatch(name)
-        if slurm or name in condor_names:
-            bases = {controller: f"{mount}/{name}" for controller, mount in mounts.items()}
-            tree = Tree(
-                name, "slurm" if slurm else "htcondor", False, slurm[1] if slurm else None, bases
-            )
-            there = [path for mount in telling if os.path.isdir(path := f"{mount}/{name}")]
-            tree.listed = [path for path in there if path != bases.get("cpuset")] or there
-            trees.append(tree)
-    level = [
-        t
-        for t in tops
-        if f"{root}/{t}" not in mounts.values() and not _OTHER_V1_MOUNTS.fullmatch(t)
+    top_level = subfolders(root)
+    v1_mounts = {
+        controller: f"{root}/{name}"
+        for name in top_level
+        for controller in name.split(",")
+        if controller in _READ_CONTROLLERS
+    }
+    searched_mounts = [v1_mounts[each] for each in _SEARCHED_CONTROLLERS if each in v1_mounts]
+    v2_folders = [
+        name
+        for name in top_level
+        if f"{root}/{name}" not in v1_mounts.values() and not _OTHER_V1_MOUNTS.fullmatch(name)
     ]
-    parent_dirs = [*telling, root, *(f"{root}/{top}" for top in level if top == "system.slice")]
+    trees = [
+        *_v1_trees(v1_mounts, searched_mounts, condor_names),
+        *_v2_trees(root, v2_folders, condor_names),
+    ]
+    parent_dirs = [*searched_mounts, root]
+    if "system.slice" in v2_folders:
+        parent_dirs.append(f"{root}/system.slice")
+    return trees, parent_dirs
+
+
+def _v1_trees(
+    mounts: Mapping[str, str], searched_mounts: Sequence[str], condor_names: Collection[str]
+) -> Iterator[Tree]:
+    for name in sorted({name for mount in searched_mounts for name in subfolders(mount)}):
+        if match := _SLURM_V1.fullmatch(name):
+            scheduler, node = "slurm", match[1]
+        elif name in condor_names:
+            scheduler, node = "htcondor", None
+        else:
+            continue
+        bases = {controller: f"{mount}/{name}" for controller, mount in mounts.items()}
+        existing = [path for mount in searched_mounts if os.path.isdir(path := f"{mount}/{name}")]
+        # The cpuset controller has no counters, so it is watched only where there is no other.
+        listed = [path for path in existing if path != bases.get("cpuset")] or existing
+        yield Tree(name, scheduler, is_v2=False, node=node, bases=bases, listed=listed)
+
+
+def _v2_trees(root: str, folders: list[str], condor_names: Collection[str]) -> Iterator[Tree]:
+    """Search the folders breadth first, since a site can put the daemons in any slice."""
     for _ in range(_V2_DEPTH):
         deeper = []
-        for folder in sorted(level):
+        for folder in sorted(folders):
             name, path = os.path.basename(folder), f"{root}/{folder}"
-            slurm = _SLURM_V2.fullmatch(name)
-            if slurm or name in condor_names:
-                scheduler, node = ("slurm", slurm[1]) if slurm else ("htcondor", None)
-                bases = dict.fromkeys(_READ_CONTROLLERS, path)
-                trees.append(Tree(folder, scheduler, True, node, bases, [path]))
+            if match := _SLURM_V2.fullmatch(name):
+                scheduler, node = "slurm", match[1]
+            elif name in condor_names:
+                scheduler, node = "htcondor", None
             else:
                 deeper += [f"{folder}/{child}" for child in subfolders(path)]
-        level = deeper
-    return trees, parent_dirs
+                continue
+            bases = dict.fromkeys(_READ_CONTROLLERS, path)
+            yield Tree(folder, scheduler, is_v2=True, node=node, bases=bases, listed=[path])
+        folders = deeper

@@ -1,4 +1,4 @@
-"""What only a job's processes can tell: its id, its user, its GPUs and when it began."""
+"""Reading /proc for what a job's cgroup does not tell: its id, user, GPUs and start."""
 
 import contextlib
 import logging
@@ -17,6 +17,9 @@ log = logging.getLogger(__name__)
 
 _MAX_PROCESSES = 20
 _MAX_BYTES = 1 << 20
+_MAX_GPUS = 256
+# The index of `starttime` in /proc/PID/stat, counted from the field after the command's name.
+_START_TIME_FIELD = 19
 # slurmstepd: [42.batch]
 _TITLE = re.compile(rb"slurmstepd: \[(\d+)\.")
 _UID = re.compile(rb"^Uid:\s+(\d+)", re.MULTILINE)
@@ -24,19 +27,37 @@ _GLOBAL_JOB_ID = re.compile(rb'^GlobalJobId *= *"([^"\n]{1,1000})"', re.MULTILIN
 
 
 @cache
-def _say_once(what: str) -> None:
+def _warn_once(what: str) -> None:
     log.warning("without root, the watcher cannot see %s", what)
+
+
+def uptime() -> float:
+    """Seconds since boot, by a monotonic clock that also counts suspended time."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def boot_epoch() -> float:
+    """When the node booted, by the system clock as it stands now."""
+    return time.time() - uptime()
 
 
 @lru_cache(maxsize=1024)
 def user_name(uid: int | None) -> str | None:
+    if uid is None:
+        return None
     try:
-        return None if uid is None else pwd.getpwuid(uid).pw_name
+        return pwd.getpwuid(uid).pw_name
     except (KeyError, OverflowError):
         return None
 
 
 class Processes:
+    """A reader of the node's processes.
+
+    Each method takes the ids of a cgroup's processes, and returns None if they do not tell. A
+    process that has exited or may not be read is passed over.
+    """
+
     def __init__(self, root: str) -> None:
         self._root = root
 
@@ -44,32 +65,41 @@ class Processes:
         return read(f"{self._root}/sys/kernel/random/boot_id").decode().strip()
 
     def slurm_job_id(self, step_daemons: Iterable[int]) -> str | None:
-        titles = (_TITLE.match(read(f"{self._root}/{pid}/cmdline")) for pid in step_daemons)
-        return next((title[1].decode() for title in titles if title), None)
+        """The job id in the title of a slurmstepd."""
+        for pid in step_daemons:
+            if match := _TITLE.match(read(f"{self._root}/{pid}/cmdline")):
+                return match[1].decode()
+        return None
 
     def uid(self, pids: Iterable[int]) -> int | None:
-        """That of a process that is not root's: the scheduler's own helpers are."""
+        """The first user other than root, who owns the scheduler's own helpers."""
         for pid in islice(pids, _MAX_PROCESSES):
             if (match := _UID.search(read(f"{self._root}/{pid}/status"))) and int(match[1]):
                 return int(match[1])
         return None
 
     def gpus(self, pids: Iterable[int], of_job: bool) -> tuple[str, ...] | None:
+        """The GPUs that Slurm gave to the step, or with `of_job` to the whole job."""
         for pid in islice(pids, _MAX_PROCESSES):
             variables = self._environment(pid, "other users' GPUs")
             # A task that has yet to exec still shows slurmstepd's environment.
-            if b"SLURM_JOB_ID" in variables:
-                of_step = variables.get(b"SLURM_STEP_GPUS")
-                named = variables.get(b"SLURM_JOB_GPUS", of_step) if of_job else of_step
-                return tuple(re.findall(r"[\w-]{1,64}", (named or b"").decode("latin-1"))[:256])
+            if b"SLURM_JOB_ID" not in variables:
+                continue
+            names = variables.get(b"SLURM_STEP_GPUS", b"")
+            if of_job:
+                names = variables.get(b"SLURM_JOB_GPUS", names)
+            return tuple(re.findall(r"[\w-]{1,64}", names.decode("latin-1"))[:_MAX_GPUS])
         return None
 
     def condor_job_id(self, pids: Iterable[int]) -> str | None:
+        """The GlobalJobId in the `.job.ad` that a process's environment or directory leads to."""
         for pid in islice(pids, _MAX_PROCESSES):
             variables = self._environment(pid, "which HTCondor job a cgroup holds")
-            named = os.fsdecode(variables.get(b"_CONDOR_JOB_AD", b""))
-            # Through the process's own root, since it may be in a container.
-            paths = [f"{self._root}/{pid}/root{named}", named] if named.endswith("/.job.ad") else []
+            job_ad = os.fsdecode(variables.get(b"_CONDOR_JOB_AD", b""))
+            paths = []
+            if job_ad.endswith("/.job.ad"):
+                # First through the process's own root, since it may be in a container.
+                paths = [f"{self._root}/{pid}/root{job_ad}", job_ad]
             for path in (*paths, f"{self._root}/{pid}/cwd/.job.ad"):
                 if match := _GLOBAL_JOB_ID.search(_read_users_file(path)):
                     return match[1].decode(errors="replace")
@@ -77,22 +107,24 @@ class Processes:
 
     def earliest_start(self, pids: Iterable[int], folder_name: str) -> float | None:
         """The Unix time at which the oldest of the processes in that cgroup began."""
-        ticks = [
-            int(fields[19])
-            for pid in islice(pids, _MAX_PROCESSES)
+        start_ticks = []
+        for pid in islice(pids, _MAX_PROCESSES):
             # The ids mean other processes if we do not share the node's process namespace.
-            if f"/{folder_name}".encode() in read(f"{self._root}/{pid}/cgroup")
-            and len(fields := read(f"{self._root}/{pid}/stat").rpartition(b")")[2].split()) > 19
-        ]
-        booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
-        return booted + min(ticks) / os.sysconf("SC_CLK_TCK") if ticks else None
+            if f"/{folder_name}".encode() not in read(f"{self._root}/{pid}/cgroup"):
+                continue
+            fields = read(f"{self._root}/{pid}/stat").rpartition(b")")[2].split()
+            if len(fields) > _START_TIME_FIELD:
+                start_ticks.append(int(fields[_START_TIME_FIELD]))
+        if not start_ticks:
+            return None
+        return boot_epoch() + min(start_ticks) / os.sysconf("SC_CLK_TCK")
 
     def _environment(self, pid: int, needed_for: str) -> dict[bytes, bytes]:
         try:
             with open(f"{self._root}/{pid}/environ", "rb") as file:
                 entries = file.read(_MAX_BYTES).split(b"\0")
         except PermissionError:
-            _say_once(needed_for)
+            _warn_once(needed_for)
             return {}
         except OSError:
             return {}
@@ -100,7 +132,7 @@ class Processes:
 
 
 def _read_users_file(path: str) -> bytes:
-    """A job names this path, and could make it a pipe or a link."""
+    """Read a regular file only: the job names the path, and could make it a pipe or a link."""
     with contextlib.suppress(OSError):
         if stat.S_ISREG(os.lstat(path).st_mode):
             with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:

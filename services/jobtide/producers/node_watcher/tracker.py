@@ -1,281 +1,268 @@
-"""Which jobs and steps exist: one start and one end for each, from notifications and rescans."""
+"""Which jobs and steps exist, as notifications and rescans tell it."""
 
 import logging
 import os
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
-import msgspec
-from msgspec.structs import replace
+from msgspec import Struct
 
-from jobtide.events import CgroupSample, NodeEvent
+from jobtide.events import NodeEvent
 from jobtide.producers.node_watcher import files
-from jobtide.producers.node_watcher.cgroups import Cgroup, Job, Record, uptime
-from jobtide.producers.node_watcher.layout import Tree, Where
-from jobtide.producers.node_watcher.processes import Processes
+from jobtide.producers.node_watcher.cgroups import CgroupState, TrackedCgroup, TrackedJob
+from jobtide.producers.node_watcher.job_table import (
+    WAIT_FOR_CONDOR_JOB_SECONDS,
+    WAIT_FOR_TASK_SECONDS,
+    JobTable,
+)
+from jobtide.producers.node_watcher.layout import CgroupLocation, Tree
+from jobtide.producers.node_watcher.processes import Processes, boot_epoch
+from jobtide.producers.node_watcher.sampler import JobSampler
+from jobtide.producers.node_watcher.stored import decode_job
 from jobtide.runtime.settings import Nodes
 
 log = logging.getLogger(__name__)
 
-# A tree, one of its folders, a job or step in it, and its new inode: 0 if it is gone.
-Difference = tuple[Tree, str, Where, int]
 
-# Limits are written by the time the first task's folder exists. Some set-ups make none.
-_WAIT_FOR_TASK_SECONDS = 0.5
-_WAIT_FOR_USER_SECONDS = 0.05
-# An HTCondor cgroup is of no use until its job's process has started.
-_WAIT_FOR_CONDOR_JOB_SECONDS = 5
-_REMEMBERED_ENDS = 256
+class Difference(Struct):
+    """A job's or step's folder that is new, made anew or gone, compared with what is tracked."""
+
+    tree: Tree
+    base: str
+    location: CgroupLocation
+    # Its inode now; 0 if it is gone.
+    inode: int
 
 
 class Tracker:
-    """Not thread-safe. What it has to say gathers in `take`."""
+    """The watcher's view of this node's jobs, kept in step with the cgroup trees.
+
+    Notifications come twice, late or not at all, and on v1 once for each controller. The tracker
+    turns them into one start and one end for each job and step; CgroupState lists the transitions.
+    `base` is always one of `Tree.listed`, and `now` is the system clock's time.
+
+    It is not thread-safe. Its methods read files, but never wait or raise OSError.
+    """
 
     def __init__(self, settings: Nodes, host: str, saved: Mapping[str, bytes]) -> None:
-        self.jobs: dict[str, Job] = {}
+        """`saved` is the state that `take` gave in an earlier process."""
         self.trees: list[Tree] = []
+        # The folders that the last scan found to be neither a job nor a step.
         self.unknown: set[str] = set()
         self._settings = settings
         self._host = host
         self._processes = Processes(settings.proc_root)
         self._boot_id = self._processes.boot_id()
-        self._events: list[NodeEvent] = []
-        self._changed: set[str] = set()
-        # Cgroups whose start is not yet sent, and until when they may wait.
-        self._waiting: dict[tuple[str, str | None], float] = {}
-        self._ended: dict[tuple[str, str | None], None] = {}
-        self._has_scanned = False
-        for key, value in saved.items():
-            record = msgspec.json.decode(value, type=Record)
-            # Until `use` finds its tree, which may be gone.
-            nowhere = Tree(record.tree, record.scheduler, True, key.split("/")[1] or None, {})
-            self.jobs[key] = Job(record, nowhere, settings, self._processes)
+        self._is_starting_up = True
+        self._table = JobTable(settings, {key: self._load(key, saved[key]) for key in saved})
 
-    def take(self) -> tuple[list[NodeEvent], dict[str, bytes | None]]:
-        """The events so far, and the state that changed with them."""
-        events, changed, self._events, self._changed = self._events, self._changed, [], set()
-        jobs = {key: self.jobs.get(key) for key in changed}
-        return events, {
-            key: msgspec.json.encode(job.record) if job else None for key, job in jobs.items()
-        }
-
-    def use(self, trees: list[Tree]) -> None:
-        self.trees = trees
-        by_name = {tree.name: tree for tree in trees}
-        for job in self.jobs.values():
-            job.tree = by_name.get(job.record.tree, job.tree)
+    @property
+    def jobs(self) -> Collection[str]:
+        """The keys of the tracked jobs."""
+        return self._table.samplers.keys()
 
     @property
     def is_waiting(self) -> bool:
-        return bool(self._waiting)
+        """Whether a start is held back, so that `announce_due` should be called again soon."""
+        return self._table.has_waiting_cgroups()
 
-    def created(self, tree: Tree, base: str, where: Where, now: float) -> None:
-        key = _key(tree, where)
-        if where.within and tree.scheduler == "htcondor":
-            return
-        folder = where.job_folder + (f"/step_{where.step}" if where.step else "")
-        inode = files.inode(f"{base}/{folder}")
-        # Notifications come twice, and those of two controllers in any order.
-        if not inode and (
-            (key, where.step) in self._ended or (where.within and key not in self.jobs)
-        ):
-            return
-        job = self._track(tree, base, where, inode, now)
-        if job and "task_" in where.within and (key, where.step) in self._waiting:
-            soon = now + (0 if job.identify() else _WAIT_FOR_USER_SECONDS)
-            self._waiting[key, where.step] = min(self._waiting[key, where.step], soon)
-            self.announce_due(now)
+    def take(self) -> tuple[list[NodeEvent], dict[str, bytes | None]]:
+        """The events since the last call, and the state to save in the same transaction."""
+        return self._table.take()
 
-    def deleted(self, tree: Tree, base: str, where: Where, now: float) -> None:
-        key = _key(tree, where)
-        if (job := self._job(tree, key)) is None:
-            return
-        step, now = job.record.steps.get(where.step or ""), job.own_time(now)
-        job.read_final_counters(step, now)
-        cgroup = step if where.step else job.record.own
-        if cgroup and not where.within and cgroup.inodes.pop(base, None) is not None:
-            others = [
-                other for other in tree.listed if other != base and other not in cgroup.inodes
-            ]
-            cgroup.inodes |= {b: n for b in others if (n := files.inode(f"{b}/{cgroup.folder}"))}
-            if not cgroup.inodes:
-                self._end(key, cgroup, now)
+    def use(self, trees: list[Tree]) -> None:
+        """Called with the trees that exist, before each rescan."""
+        self.trees = trees
+        by_name = {tree.name: tree for tree in trees}
+        for sampler in self._table.samplers.values():
+            sampler.tree = by_name.get(sampler.job.tree_name, sampler.tree)
 
-    def emptied(self, tree: Tree, where: Where, now: float) -> None:
-        """v2 tells when a cgroup's last process ends, before it is removed."""
-        if job := self._job(tree, _key(tree, where)):
-            job.read_final_counters(job.record.steps.get(where.step or ""), job.own_time(now))
+    def created(self, tree: Tree, base: str, location: CgroupLocation, now: float) -> None:
+        """Called when a folder has appeared. It may be gone again already."""
+        if location.subpath and tree.scheduler == "htcondor":
+            return
+        key = _job_key(tree, location)
+        inode = files.inode(f"{base}/{location.folder}")
+        if not inode:
+            # Notifications come twice, and those of two controllers in any order.
+            is_beneath_unknown_job = location.subpath and key not in self._table.samplers
+            if is_beneath_unknown_job or self._table.has_just_ended(key, location.step):
+                return
+        self._track(tree, base, location, inode, now)
+        if "task_" in location.subpath and self._sampler(tree, key):
+            self._table.task_appeared(key, location.step, now)
+
+    def deleted(self, tree: Tree, base: str, location: CgroupLocation, now: float) -> None:
+        """Called when a folder has been removed. A cgroup ends when it has no folder left."""
+        key = _job_key(tree, location)
+        if (sampler := self._sampler(tree, key)) is None:
+            return
+        now = sampler.job_time(now)
+        sampler.read_final_counters(location.step, now)
+        cgroup = sampler.job.cgroup_of(location.step)
+        if location.subpath or cgroup is None or base not in cgroup.inodes:
+            return
+        del cgroup.inodes[base]
+        # Another controller may have the cgroup, with its notification still to come.
+        for other in tree.listed:
+            is_unchecked = other != base and other not in cgroup.inodes
+            if is_unchecked and (inode := files.inode(f"{other}/{cgroup.folder}")):
+                cgroup.inodes[other] = inode
+        if not cgroup.inodes:
+            self._table.end(key, cgroup, now)
+
+    def emptied(self, tree: Tree, location: CgroupLocation, now: float) -> None:
+        """Called when `cgroup.events` changes: on v2, as a cgroup's last process exits."""
+        if sampler := self._sampler(tree, _job_key(tree, location)):
+            sampler.read_final_counters(location.step, sampler.job_time(now))
 
     def announce_due(self, now: float) -> None:
-        for (key, step), due in list(self._waiting.items()):
-            job = self.jobs[key]
-            is_condor = job.record.scheduler == "htcondor"
-            # A longer wait than any that we set means that the clock was set back.
-            is_due = not 0 < due - now <= 2 * _WAIT_FOR_CONDOR_JOB_SECONDS
-            if (key, step) in self._waiting and (is_due or (is_condor and job.identify())):
-                cgroup = job.record.steps[step] if step else job.record.own
-                self._announce(key, cgroup, job.own_time(now))
+        """Called before each `take`, to send the starts that need wait no longer."""
+        self._table.start_due(now)
+
+    def sample(self, key: str, now: float) -> None:
+        """Called for each of `jobs` in a sweep. A job that has ended meanwhile is passed over."""
+        self._table.sample(key, now)
 
     def differences(self) -> Iterator[Difference]:
-        """Where the folders differ from what we know."""
+        """Scan the trees for folders that differ from what is tracked, and update `unknown`."""
         unknown, seen = set(), set()
         for tree in self.trees:
             for base in tree.listed:
-                for folder, where in tree.walk(base):
-                    if where is None:
+                for folder, location in tree.walk(base):
+                    if location is None:
                         unknown.add(f"{tree.name}/{folder}")
                         continue
-                    key, inode = _key(tree, where), files.inode(f"{base}/{folder}")
-                    seen.add((key, where.step, base))
-                    job = self.jobs.get(key)
-                    if job and job.record.tree != tree.name:
-                        continue
-                    known = self._find(key, where.step)
-                    if inode and not (known and known.inodes.get(base) == inode):
-                        yield tree, base, where, inode
+                    key = _job_key(tree, location)
+                    seen.add((key, location.step, base))
+                    inode = files.inode(f"{base}/{folder}")
+                    if inode and self._is_new(tree, base, key, location.step, inode):
+                        yield Difference(tree, base, location, inode)
         for path in sorted(unknown - self.unknown):
             log.warning("unknown cgroup layout: %s is neither a job nor a step", path)
         self.unknown = unknown
-        for key, job in list(self.jobs.items()):
-            for cgroup in (*job.record.steps.values(), job.record.own):
+        for key, sampler in list(self._table.samplers.items()):
+            for cgroup in sampler.job.cgroups():
                 for base in list(cgroup.inodes):
                     if (key, cgroup.step, base) not in seen:
-                        where = Where(job.record.own.folder, step=cgroup.step)
-                        yield job.tree, base, where, 0
+                        location = CgroupLocation(sampler.job.cgroup.folder, step=cgroup.step)
+                        yield Difference(sampler.tree, base, location, inode=0)
 
     def rescan(self, now: float, only: Sequence[Difference] | None = None) -> None:
-        """Make up for lost notifications, and for the time that the watcher was not running."""
-        for key, job in list(self.jobs.items()):
-            if job.record.boot_id != self._boot_id:
-                self._end(key, job.record.own, None)
-        for tree, base, where, inode in list(self.differences()):
-            if only is not None and (tree, base, where, inode) not in only:
-                continue
-            key = _key(tree, where)
-            if known := self._find(key, where.step):
-                was = known.inodes.pop(base, None)
-                if (inode and was) or not (inode or known.inodes):
-                    self._end(key, known, None)
-            if inode:
-                self._track(tree, base, where, inode, now)
-        self._has_scanned = True
+        """Make up for lost notifications, and for the time that the watcher was not running.
 
-    def sample(self, key: str, now: float) -> None:
-        if (job := self.jobs.get(key)) is None:
+        With `only`, it acts on those of an earlier scan's differences that still hold.
+        """
+        for key, sampler in list(self._table.samplers.items()):
+            has_rebooted = sampler.job.boot_id != self._boot_id
+            if has_rebooted:
+                self._table.end(key, sampler.job.cgroup, None)
+        for difference in list(self.differences()):
+            if only is None or difference in only:
+                self._reconcile(difference, now)
+        self._is_starting_up = False
+
+    def _load(self, key: str, data: bytes) -> JobSampler:
+        job = decode_job(data)
+        _, slurmd, *_ = key.split("/")
+        # It has no folders. `use` replaces it if the job's tree still exists.
+        placeholder = Tree(job.tree_name, job.scheduler, is_v2=True, node=slurmd or None, bases={})
+        return JobSampler(job, placeholder, self._settings, self._processes)
+
+    def _sampler(self, tree: Tree, key: str) -> JobSampler | None:
+        """A job that is in both a v1 and a v2 tree belongs to the one where it was first seen."""
+        sampler = self._table.samplers.get(key)
+        if sampler and sampler.job.tree_name == tree.name:
+            return sampler
+        return None
+
+    def _is_new(self, tree: Tree, base: str, key: str, step: str | None, inode: int) -> bool:
+        sampler = self._table.samplers.get(key)
+        if sampler is None:
+            return True
+        if sampler.job.tree_name != tree.name:
+            return False
+        cgroup = sampler.job.cgroup_of(step)
+        return cgroup is None or cgroup.inodes.get(base) != inode
+
+    def _reconcile(self, difference: Difference, now: float) -> None:
+        tree, base, location = difference.tree, difference.base, difference.location
+        key = _job_key(tree, location)
+        if cgroup := self._table.find(key, location.step):
+            old_inode = cgroup.inodes.pop(base, None)
+            was_recreated = difference.inode and old_inode
+            is_gone = not difference.inode and not cgroup.inodes
+            if was_recreated or is_gone:
+                self._table.end(key, cgroup, None)
+        if difference.inode:
+            self._track(tree, base, location, difference.inode, now)
+
+    def _track(
+        self, tree: Tree, base: str, location: CgroupLocation, inode: int, now: float
+    ) -> None:
+        """Note the inode of a job's or step's folder, and add the job and step if they are new."""
+        key = _job_key(tree, location)
+        if key not in self._table.samplers:
+            self._add_job(key, tree, base, location, now)
+        if (sampler := self._sampler(tree, key)) is None:
             return
-        self._changed.add(key)
-        now = job.own_time(now)
-        # Steps first: on v1 the job's kills are the sum of theirs.
-        for cgroup in (*job.record.steps.values(), job.record.own):
-            if not cgroup.is_announced and (key, cgroup.step) not in self._waiting:
-                self._announce(key, cgroup, now)
-            if not cgroup.is_announced:
-                continue
-            if (sample := job.sample(cgroup, now)) is None:
-                self._end(key, cgroup, None)
-            elif sample.populated is False and job.record.scheduler == "htcondor":
-                # HTCondor can leave a slot's cgroup in place until the slot's next job.
-                cgroup.is_final = True
-                self._end(key, cgroup, now)
-                empty = Cgroup(cgroup.folder, None, cgroup.created_epoch, cgroup.inodes)
-                job.record = replace(job.record, job_id=None, uid=None, own=empty)
-                self.jobs[key] = job
-            else:
-                self._say(sample)
-
-    def _job(self, tree: Tree, key: str) -> Job | None:
-        job = self.jobs.get(key)
-        return job if job and job.record.tree == tree.name else None
-
-    def _find(self, key: str, step: str | None) -> Cgroup | None:
-        if (job := self.jobs.get(key)) is None:
-            return None
-        return job.record.steps.get(step) if step else job.record.own
-
-    def _track(self, tree: Tree, base: str, where: Where, inode: int, now: float) -> Job | None:
-        key = _key(tree, where)
-        if key not in self.jobs:
-            several = len({each.node for each in self.trees if each.scheduler == "slurm"}) > 1
-            node = (
-                (tree.node if several else None) or self._settings.name or tree.node or self._host
-            )
-            own = self._new_cgroup(key, where.job_folder, None, tree, base, now)
-            record = Record(
-                tree.name, tree.scheduler, node, self._boot_id, where.job_id, where.uid, own
-            )
-            record.boot_epoch = time.time() - uptime()
-            self.jobs[key] = Job(record, tree, self._settings, self._processes)
-        if (job := self._job(tree, key)) is None:
-            return None
-        cgroup = job.record.own
-        if where.step:
+        cgroup = sampler.job.cgroup
+        if location.step:
             if base not in cgroup.inodes:
                 cgroup.inodes[base] = files.inode(f"{base}/{cgroup.folder}")
-            if where.step not in job.record.steps:
-                folder = f"{where.job_folder}/step_{where.step}"
-                step = self._new_cgroup(key, folder, where.step, tree, base, now)
-                step.created_epoch = round(step.created_epoch + job.own_time(now) - now, 3)
-                job.record.steps[where.step] = step
-            cgroup = job.record.steps[where.step]
-        if not where.within or inode:
+            if location.step not in sampler.job.steps:
+                step = self._new_cgroup(base, location.folder, location.step, now)
+                step.created_epoch = round(step.created_epoch + sampler.job_time(now) - now, 3)
+                self._table.add_step(key, step, self._start_deadline(tree, now))
+            cgroup = sampler.job.steps[location.step]
+        if inode or not location.subpath:
             cgroup.inodes[base] = inode
-        return job
 
-    def _new_cgroup(
-        self, key: str, folder: str, step: str | None, tree: Tree, base: str, now: float
-    ) -> Cgroup:
-        is_old = not self._has_scanned
-        # The kernel forgets a folder's times when memory is short; its processes do not.
-        pids = files.pids_beneath(f"{base}/{folder}")
-        began = self._processes.earliest_start(pids, os.path.basename(folder)) if is_old else None
-        created = min(now, files.made_at(f"{base}/{folder}") or now, began or now)
-        wait = _WAIT_FOR_TASK_SECONDS if tree.scheduler == "slurm" else _WAIT_FOR_CONDOR_JOB_SECONDS
-        self._waiting[key, step] = now + (0 if is_old else wait)
-        self._ended.pop((key, step), None)
-        return Cgroup(folder, step, round(created, 3), found_at_start_up=is_old)
+    def _add_job(
+        self, key: str, tree: Tree, base: str, location: CgroupLocation, now: float
+    ) -> None:
+        job = TrackedJob(
+            tree_name=tree.name,
+            scheduler=tree.scheduler,
+            node=self._node_name(tree),
+            boot_id=self._boot_id,
+            boot_epoch=boot_epoch(),
+            job_id=location.job_id,
+            uid=location.uid,
+            cgroup=self._new_cgroup(base, location.job_folder, None, now),
+        )
+        sampler = JobSampler(job, tree, self._settings, self._processes)
+        self._table.add_job(key, sampler, self._start_deadline(tree, now))
 
-    def _announce(self, key: str, cgroup: Cgroup, now: float) -> None:
-        job = self.jobs[key]
-        record = job.record
-        self._waiting.pop((key, cgroup.step), None)
-        if not record.own.is_announced:
-            self._waiting.pop((key, None), None)
-            job.identify()
-            if record.job_id is None and record.scheduler == "htcondor":
-                return
-            record.job_id = record.job_id or os.path.basename(record.own.folder)
-            self._say(job.start(record.own, now))
-        if not cgroup.is_announced:
-            self._say(job.start(cgroup, now))
-        self._changed.add(key)
+    def _new_cgroup(self, base: str, folder: str, step: str | None, now: float) -> TrackedCgroup:
+        path = f"{base}/{folder}"
+        process_start = None
+        if self._is_starting_up:
+            # The kernel forgets a folder's times when memory is short, but not a process's.
+            pids = files.pids_beneath(path)
+            process_start = self._processes.earliest_start(pids, os.path.basename(folder))
+        created = min(now, files.modified_epoch(path) or now, process_start or now)
+        return TrackedCgroup(
+            folder=folder,
+            step=step,
+            created_epoch=round(created, 3),
+            state=CgroupState.WAITING,
+            found_at_start_up=self._is_starting_up,
+        )
 
-    def _end(self, key: str, cgroup: Cgroup, now: float | None) -> None:
-        """Without `now`, it ended unseen: its last sample is the last that we know of it."""
-        job = self.jobs[key]
-        for step in list(job.record.steps.values()) if cgroup.step is None else ():
-            self._end(key, step, now)
-        if not cgroup.is_announced:
-            self._announce(key, cgroup, now or cgroup.created_epoch)
-        if cgroup.is_announced:
-            self._say(job.end(cgroup, now or cgroup.last_epoch))
-        if cgroup.step is None:
-            del self.jobs[key]
-        else:
-            del job.record.steps[cgroup.step]
-        self._changed.add(key)
-        self._ended[key, cgroup.step] = None
-        if len(self._ended) > _REMEMBERED_ENDS:
-            del self._ended[next(iter(self._ended))]
+    def _start_deadline(self, tree: Tree, now: float) -> float:
+        if self._is_starting_up:
+            return now
+        if tree.scheduler == "slurm":
+            return now + WAIT_FOR_TASK_SECONDS
+        return now + WAIT_FOR_CONDOR_JOB_SECONDS
 
-    def _say(self, event: NodeEvent) -> None:
-        settings = self._settings
-        if isinstance(event, CgroupSample):
-            is_wanted = settings.step_samples if event.step else settings.job_samples
-        else:
-            is_wanted = settings.step_events if event.step else settings.job_events
-        if is_wanted:
-            self._events.append(event)
+    def _node_name(self, tree: Tree) -> str:
+        slurmds = {each.node for each in self.trees if each.scheduler == "slurm"}
+        if len(slurmds) > 1 and tree.node:
+            return tree.node
+        return self._settings.name or tree.node or self._host
 
 
-def _key(tree: Tree, where: Where) -> str:
-    return f"{tree.scheduler}/{tree.node or ''}/{where.job_folder.rpartition('/')[2]}"
+def _job_key(tree: Tree, location: CgroupLocation) -> str:
+    """SCHEDULER/SLURMD/FOLDER. It is also the job's key in the spool, so it cannot change."""
+    return f"{tree.scheduler}/{tree.node or ''}/{location.job_folder.rpartition('/')[2]}"
