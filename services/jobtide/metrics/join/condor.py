@@ -15,7 +15,7 @@ from jobtide.events import (
     Source,
     schedd_of,
 )
-from jobtide.metrics.join.kernel import (
+from jobtide.metrics.join.slurm import (
     add_present_use,
     covers,
     kernel_usage,
