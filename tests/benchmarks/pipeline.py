@@ -13,6 +13,7 @@ from jobtide.bus.polls import publish_poll
 from jobtide.bus.publisher import Publisher
 from jobtide.cli.collect import observe
 from jobtide.cli.sources import poll_of
+from jobtide.events import Job, Slot
 from jobtide.runtime.health import Health
 from jobtide.runtime.settings import POLLERS, Settings
 from jobtide.sources.condor.files import FileSource
@@ -136,7 +137,7 @@ if __name__ == "__main__":
             "  CPU per event against a tenth of the size", per_event, "×", at_most=1.2, at_least=0.8
         )
         observed = observe(large_source, NOW, Settings())
-        bare = bare_loop(kafka.address, observed.slots + observed.jobs)
+        bare = bare_loop(kafka.address, [*observed.all(Slot), *observed.all(Job)])
         report("  CPU against the bare loop", large["total"] / bare, "×", at_most=3)
         del observed
 

@@ -14,7 +14,7 @@ import click
 from jobtide.cli.options import SOURCE, options, settings_from
 from jobtide.cli.sources import ad_source, poll_of
 from jobtide.events import Finding, FindingKind
-from jobtide.metrics.join.condor import Observed, join
+from jobtide.metrics.join import Observed, join
 from jobtide.metrics.legacy import LegacyRules, rules_for
 from jobtide.metrics.paths import line, number
 from jobtide.metrics.points import points, source_findings

@@ -14,7 +14,7 @@ from jobtide.events.nodes import (
     StepStats,
     TaskCounters,
 )
-from jobtide.events.observations import Figures, Job, PollEnd, Slot, Source
+from jobtide.events.observations import Figures, Job, Observation, PollEnd, Slot, Source, SourceKey
 from jobtide.events.results import (
     DeadLetter,
     Finding,
@@ -44,10 +44,12 @@ __all__ = [
     "JobUsage",
     "Metric",
     "NodeEvent",
+    "Observation",
     "PartialSums",
     "PollEnd",
     "Slot",
     "Source",
+    "SourceKey",
     "StepStats",
     "TaskCounters",
     "TaskMeta",

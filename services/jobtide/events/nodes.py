@@ -1,8 +1,12 @@
 """What the kernel knows: cgroups, steps, and jobs across their nodes."""
 
+from collections.abc import Hashable
+
 from msgspec import Struct
 
 from jobtide.events.base import Event, job_key
+from jobtide.events.observations import Observation, SourceKey
+from jobtide.runtime.settings import AGGREGATOR
 
 
 class TaskCounters(Struct, kw_only=True):
@@ -157,11 +161,9 @@ class StepStats(Event, kw_only=True):
         return job_key(self.scheduler, self.cluster, self.job_id)
 
 
-class JobUsage(Event, kw_only=True):
+class JobUsage(Observation, kw_only=True):
     """One running job's total across its nodes, in one cycle."""
 
-    cycle: int
-    poll_id: str
     scheduler: str
     site: str | None = None
     cluster: str
@@ -180,6 +182,12 @@ class JobUsage(Event, kw_only=True):
 
     def key(self) -> str:
         return job_key(self.scheduler, self.cluster, self.job_id)
+
+    def source(self) -> SourceKey:
+        return "nodes", AGGREGATOR
+
+    def identity(self) -> Hashable:
+        return self.key()
 
 
 class JobState(Event, kw_only=True):

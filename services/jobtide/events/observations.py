@@ -1,15 +1,58 @@
-"""What the pollers saw: the input of the join."""
+"""The events that pollers send, which are the input of the join."""
+
+from collections.abc import Hashable
+from typing import ClassVar
 
 from msgspec import Struct
 
 from jobtide.events.base import Event
 
+# A Source's kind and name. It is a plain tuple because one is made for every observation.
+SourceKey = tuple[str, str]
 
-class Slot(Event, kw_only=True):
-    """One slot ad, as the collector gave it in one poll."""
+_REPEATED_IN_EVERY_AD = ("poll_id", "site", "pool", "accounting_group")
+
+
+class Observation(Event, kw_only=True):
+    """One thing that a source reported in one poll.
+
+    The processor counts a source's distinct observations, and compares the count with the one in
+    the poll's PollEnd. It needs nothing of a subclass but what is declared here.
+    """
+
+    # Text fields with few distinct values. The processor keeps one copy of each value.
+    repeated_fields: ClassVar[tuple[str, ...]] = ()
 
     cycle: int
     poll_id: str
+
+    def source(self) -> SourceKey:
+        """The kind and name of the source under which the poll's PollEnd counts this event.
+
+        The processor calls it once for each event that it reads. It must not raise.
+        """
+        raise NotImplementedError
+
+    def identity(self) -> Hashable:
+        """What tells this event from all others of its source and poll, whatever their class.
+
+        The processor calls it once for each event that it reads, and takes two events with one
+        identity for a repeated delivery. It must not raise.
+        """
+        raise NotImplementedError
+
+
+class Slot(Observation, kw_only=True):
+    """One slot ad, as the collector gave it in one poll."""
+
+    repeated_fields = (
+        *_REPEATED_IN_EVERY_AD,
+        "state",
+        "activity",
+        "remote_owner",
+        "collector_host",
+    )
+
     site: str
     pool: str
     position: int
@@ -34,12 +77,25 @@ class Slot(Event, kw_only=True):
     def key(self) -> str:
         return self.job_id or self.name or ""
 
+    def source(self) -> SourceKey:
+        return "collector", self.pool
 
-class Job(Event, kw_only=True):
+    def identity(self) -> Hashable:
+        return self.position
+
+
+class Job(Observation, kw_only=True):
     """One running job, as its schedd gave it in one poll."""
 
-    cycle: int
-    poll_id: str
+    repeated_fields = (
+        *_REPEATED_IN_EVERY_AD,
+        "schedd",
+        "owner",
+        "acct_group",
+        "queue",
+        "remote_pool",
+    )
+
     site: str
     pool: str
     schedd: str
@@ -67,9 +123,15 @@ class Job(Event, kw_only=True):
     def key(self) -> str:
         return self.job_id
 
+    def source(self) -> SourceKey:
+        return "schedd", self.schedd
+
+    def identity(self) -> Hashable:
+        return self.job_id
+
 
 class Source(Struct, kw_only=True):
-    """How one collector or schedd answered one poll."""
+    """How one source, such as a collector or a schedd, answered one poll."""
 
     kind: str
     name: str
@@ -79,6 +141,9 @@ class Source(Struct, kw_only=True):
     ads: int = 0
     skipped: int = 0
     events: int = 0
+
+    def key(self) -> SourceKey:
+        return self.kind, self.name
 
 
 class PollEnd(Event, kw_only=True):
@@ -94,11 +159,9 @@ class PollEnd(Event, kw_only=True):
         return self.poller
 
 
-class Figures(Event, kw_only=True):
-    """A few figures of a queue, a user's share or a daemon, on their way to the metrics."""
+class Figures(Observation, kw_only=True):
+    """The totals of one group of series: a queue, a user's share or a daemon."""
 
-    cycle: int
-    poll_id: str
     pool: str
     schedd: str | None = None
     from_schedd: bool = False
@@ -108,3 +171,11 @@ class Figures(Event, kw_only=True):
 
     def key(self) -> str:
         return self.schedd or self.name
+
+    def source(self) -> SourceKey:
+        if self.from_schedd:
+            return "schedd", self.schedd or ""
+        return "status", self.pool
+
+    def identity(self) -> Hashable:
+        return self.kind, self.name, self.schedd

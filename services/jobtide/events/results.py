@@ -1,4 +1,4 @@
-"""What the processor makes of the observations."""
+"""The events that the processor and the consumer loop publish."""
 
 from msgspec import Struct
 
@@ -36,14 +36,14 @@ class JobEfficiency(Event, kw_only=True):
         return job_key(self.scheduler, self.pool, self.job_id)
 
     def cores_in_use(self) -> float | None:
-        """Now where that is known, else on average over the run."""
+        """The cores that the job uses now, or else its average over the run, or else None."""
         if self.used_cores is None and self.cpu_seconds is not None and self.window_seconds:
             return self.cpu_seconds / self.window_seconds
         return self.used_cores
 
 
 class Finding(Event, kw_only=True):
-    """Something that validation found: witnesses that disagree, odd input or lost data."""
+    """A problem that validation found: sources that disagree, unusable input or lost data."""
 
     cycle: int | None = None
     kind: str
@@ -69,7 +69,7 @@ class Metric(Event, kw_only=True):
 
 
 class GroupSums(Struct, kw_only=True):
-    """The totals of one group of series."""
+    """One partition's totals for one group of series, such as those of one owner."""
 
     origin: str
     base: str

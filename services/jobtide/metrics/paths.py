@@ -1,4 +1,4 @@
-"""Graphite's paths and plain-text lines."""
+"""Graphite's plain-text protocol: the parts of a path, numbers and lines."""
 
 import hashlib
 import math
@@ -14,7 +14,7 @@ _STORABLE_PATH = re.compile(r"[^\s\x00]{1,4000}")
 
 @lru_cache(maxsize=4096)
 def path_part(name: str) -> str:
-    """The name as one level of a path that carbon stores."""
+    """The name as one part of a path that carbon can store."""
     part = _UNSAFE.sub("_", name)
     encoded = part.encode()
     if len(encoded) <= _MAX_PART_BYTES:
@@ -24,11 +24,12 @@ def path_part(name: str) -> str:
 
 
 def is_storable(path: str, value: float) -> bool:
+    """Whether carbon would accept a line with this path and value."""
     return math.isfinite(value) and _STORABLE_PATH.fullmatch(path) is not None
 
 
 def number(value: float) -> str:
-    """At most two decimals, and no trailing zeros."""
+    """The value as text, with at most two decimals and no trailing zeros."""
     text = f"{value:.2f}".rstrip("0").rstrip(".")
     return "0" if text == "-0" else text
 

@@ -1,108 +1,115 @@
-"""From a whole cycle's sums to its points."""
+"""The last step of the rules: it turns a whole cycle's sums into the points to write."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from jobtide.events import Finding, FindingKind, Source
+from jobtide.metrics.catalogue.lookup import group_size, in_units, kind_at, series_count
+from jobtide.metrics.group_paths import source_path
 from jobtide.metrics.paths import path_part
 from jobtide.metrics.rules import Rules
-from jobtide.metrics.sums import IN_THOUSANDTHS, Group, Sums
+from jobtide.metrics.sums import SeriesGroup, Sums
 from jobtide.runtime.settings import AGGREGATOR
 
 OTHER = "_other"
 
 
 class Point(NamedTuple):
+    """The value of one series in one cycle."""
+
     path: str
     value: float
-    # Both are empty for a source's health.
+    # The origin and kind of its group, and the series' name. All are empty for a source's health.
     origin: str = ""
     kind: str = ""
+    series: str = ""
 
 
 def answered_origins(sources: Iterable[Source]) -> set[str]:
+    """The origins whose groups are complete: the pools, and the aggregator, that answered."""
     return {each.name for each in sources if not each.error and each.kind in ("collector", "nodes")}
 
 
 def points(sums: Sums, sources: Iterable[Source], rules: Rules) -> Iterator[Point]:
-    """Groups whose source did not answer everywhere are left out: a gap, not a wrong value."""
+    """The points of one cycle.
+
+    A group whose source did not answer in every partition is left out. A gap is better than a
+    wrong value.
+    """
     sources = list(sources)
-    answered = answered_origins(sources)
-    prefix, plain = rules.settings.graphite.prefix, Rules(rules.settings)
-    for group, totals in _limited(_by_path(sums, answered, rules), rules).items():
-        path = f"{prefix}.{group.base}.{group.kind}" + (f".{group.name}" if group.name else "")
-        in_units = {k: v / 1000 if k in IN_THOUSANDTHS else v for k, v in totals.items()}
-        for name, value in (
-            (plain if group.origin == AGGREGATOR else rules).finish(in_units).items()
-        ):
-            yield Point(f"{path}.{name}", value, group.origin, group.kind)
-    if rules.writes_status:
+    prefix = rules.settings.graphite.prefix
+    # The old script knew no Slurm, so the aggregator's groups always follow the default rules.
+    default_rules = Rules(rules.settings)
+    written = _written_groups(sums, answered_origins(sources), rules)
+    if rules.limits_series:
+        _fold_smallest_groups(written, rules.settings.metrics.max_series)
+    for (origin, base, kind, name), totals in written.items():
+        path = f"{prefix}.{base}.{kind}.{name}" if name else f"{prefix}.{base}.{kind}"
+        group_rules = default_rules if origin == AGGREGATOR else rules
+        for series, value in group_rules.finish(kind, in_units(totals)).items():
+            yield Point(f"{path}.{series}", value, origin, kind, series)
+    if rules.writes_source_health:
         yield from _source_health(sources, prefix)
 
 
-def _by_path(sums: Sums, answered: set[str], rules: Rules) -> Sums:
-    """Two pools can come out under one path, and carbon would keep only one of their points."""
+def _written_groups(sums: Sums, answered: set[str], rules: Rules) -> Sums:
+    """The groups to write, with one group for each path.
+
+    Two pools can have the same path, and carbon would keep the points of only one of them.
+    """
     merged = Sums()
-    origins: dict[str, str] = {}
+    origin_by_base: dict[str, str] = {}
     for group, totals in sums.items():
-        is_written = rules.kinds is None or group.kind in rules.kinds or group.origin == AGGREGATOR
+        is_written = group.origin == AGGREGATOR or rules.writes_kind(group.kind)
         if totals and is_written and group.origin in answered:
-            origin = origins.setdefault(group.base, group.origin)
+            origin = origin_by_base.setdefault(group.base, group.origin)
             merged.add(group if origin == group.origin else group._replace(origin=origin), totals)
     return merged
 
 
-def _limited(sums: Sums, rules: Rules) -> Sums:
-    """Past the limit, the smallest groups of a kind become one."""
-    by_kind: defaultdict[tuple[str, str], list[Group]] = defaultdict(list)
+def _fold_smallest_groups(sums: Sums, max_series: int) -> None:
+    """Where one kind has over `max_series` series in a pool, merge its smallest groups."""
+    by_pool_and_kind: defaultdict[tuple[str, str], list[SeriesGroup]] = defaultdict(list)
     for group in sums:
-        # Priorities and duty cycles do not add up.
-        if (
-            group.name
-            and rules.writes_status
-            and not group.kind.startswith(("priority.", "daemon."))
-        ):
-            by_kind[group.base, group.kind].append(group)
-    for groups in by_kind.values():
-        room = rules.settings.metrics.max_series
-        sizes = {group: len(sums[group]) + ("cputime" in sums[group]) for group in groups}
-        if sum(sizes.values()) <= room:
+        if group.name and kind_at(group.kind).is_foldable:
+            by_pool_and_kind[group.base, group.kind].append(group)
+    for groups in by_pool_and_kind.values():
+        counts = {group: series_count(sums[group]) for group in groups}
+        if sum(counts.values()) <= max_series:
             continue
-        groups.sort(key=lambda group: (-_weight(sums[group]), group.name))
+        groups.sort(key=lambda group: (-group_size(sums[group]), group.name))
+        room = max_series
         for group in groups:
-            room -= sizes[group]
+            room -= counts[group]
             if room < 0:
                 sums.add(group._replace(name=OTHER), sums.pop(group))
-    return sums
-
-
-def _weight(totals: dict[str, float]) -> float:
-    return max(totals.get("cores", 0), totals.get("Cores", 0), totals.get("cores_held", 0))
 
 
 def _source_health(sources: list[Source], prefix: str) -> Iterator[Point]:
-    alike: defaultdict[str, list[Source]] = defaultdict(list)
+    # Two names can give the same path.
+    by_path: defaultdict[str, list[Source]] = defaultdict(list)
     for source in sources:
         if source.kind == "nodes":
-            yield Point(f"{prefix}.jobtide.source.nodes.{source.name}.up", int(not source.error))
+            path = f"{prefix}.{source_path(source.kind, source.name)}"
+            yield Point(f"{path}.up", int(not source.error))
         elif source.kind in ("collector", "schedd"):
-            alike[f"{prefix}.jobtide.source.{source.kind}.{path_part(source.name)}"].append(source)
-    for path, group in alike.items():
-        is_up = not any(source.error for source in group)
+            by_path[f"{prefix}.{source_path(source.kind, path_part(source.name))}"].append(source)
+    for path, daemons in by_path.items():
+        is_up = not any(daemon.error for daemon in daemons)
         yield Point(f"{path}.up", int(is_up))
-        yield Point(f"{path}.seconds", max(source.seconds for source in group))
+        yield Point(f"{path}.seconds", max(daemon.seconds for daemon in daemons))
         if is_up:
-            yield Point(f"{path}.ads", sum(source.ads for source in group))
+            yield Point(f"{path}.ads", sum(daemon.ads for daemon in daemons))
 
 
 def source_findings(sources: Iterable[Source], cycle: int) -> Iterator[Finding]:
+    """A finding for each source that failed, and for each that sent unusable entries."""
     for source in sources:
         name = f"{source.kind.replace('_', ' ')} {source.name}"
         if source.error:
-            yield Finding(
-                cycle=cycle, kind=FindingKind.SOURCE_DOWN, detail=f"{name}: {source.error}"
-            )
+            detail = f"{name}: {source.error}"
+            yield Finding(cycle=cycle, kind=FindingKind.SOURCE_DOWN, detail=detail)
         if source.skipped:
             detail = f"{name}: passed over {source.skipped} entries that are no usable ads"
             yield Finding(cycle=cycle, kind=FindingKind.ODD_AD, detail=detail)

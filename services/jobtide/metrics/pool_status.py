@@ -1,37 +1,41 @@
-"""Why nothing is starting: queues, shares, daemons and stranded CPUs."""
+"""The rules for the series of queues, shares, daemons and stranded CPUs."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 from jobtide.events import Figures, Slot
+from jobtide.metrics.catalogue import kinds
+from jobtide.metrics.catalogue.lookup import kind_at
+from jobtide.metrics.catalogue.status_series import QUEUE_STATES
 from jobtide.metrics.rules import Rules
-from jobtide.metrics.sums import Group, Sums
+from jobtide.metrics.sums import SeriesGroup, Sums
 
 
 def add_figures(
     sums: Sums, figures: Sequence[Figures], bases: Mapping[str, str], rules: Rules
 ) -> None:
-    """`bases` has the path of each pool that answered."""
-    in_collector = {(each.pool, each.schedd) for each in figures if each.kind == "queue.schedd"}
-    switched_off = {"owner", "schedd"}.difference(rules.settings.metrics.groups)
+    """Add the totals that the pollers made. `bases` has the path of each pool that answered."""
+
+    def add(pool: str, kind: str, name: str, totals: Mapping[str, float]) -> None:
+        if pool in bases and kind_at(kind).is_switched_on(rules.settings):
+            part = rules.part(name) if name else ""
+            sums.add(SeriesGroup(pool, bases[pool], kind, part), totals)
+
+    schedds_with_ad = {
+        (each.pool, each.schedd) for each in figures if each.kind == kinds.QUEUE_SCHEDD.path
+    }
     for each in figures:
-        rows = [(each.kind, each.name, each.values)]
-        # The collector's counts are the fresher, but a file may lack them.
-        if each.kind == "queue.total" and (each.pool, each.schedd) not in in_collector:
-            counts = {state: each.values[state] for state in ("idle", "held", "running")}
-            rows.append(("queue.schedd", each.schedd or "", counts))
-        for kind, name, values in rows if each.pool in bases else ():
-            if kind.rpartition(".")[2] not in switched_off:
-                sums.add(
-                    Group(each.pool, bases[each.pool], kind, name and rules.part(name)), values
-                )
+        add(each.pool, each.kind, each.name, each.values)
+        # The counts in a schedd's ad are fresher, but a file may lack that ad.
+        if each.kind == kinds.QUEUE_TOTAL.path and (each.pool, each.schedd) not in schedds_with_ad:
+            counts = {state: each.values[state] for state in QUEUE_STATES}
+            add(each.pool, kinds.QUEUE_SCHEDD.path, each.schedd or "", counts)
 
 
 def add_stranded(sums: Sums, slots: Iterable[Slot], bases: Mapping[str, str], rules: Rules) -> None:
+    """Add the free CPUs of the partitionable slots that have too little memory left for a job."""
     least_bytes = rules.settings.queue.stranded_below_mib << 20
     for slot in slots:
         if slot.partitionable and slot.memory_bytes is not None and not slot.superseded:
             cpus = max(slot.cpus or 0, 0) if slot.memory_bytes < least_bytes else 0
-            sums.add(
-                Group(slot.pool, bases[slot.pool], "stranded"),
-                {"cpus": cpus, "machines": min(cpus, 1)},
-            )
+            group = SeriesGroup(slot.pool, bases[slot.pool], kinds.STRANDED.path)
+            sums.add(group, {"cpus": cpus, "machines": min(cpus, 1)})

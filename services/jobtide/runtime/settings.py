@@ -8,7 +8,7 @@ Positive = Annotated[int, Meta(gt=0, le=10**9)]
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
 Word = Annotated[str, Meta(min_length=1, max_length=1000)]
 Attribute = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*\Z")]
-GroupKind = Literal["owner", "account", "host", "schedd"]
+GroupSwitch = Literal["owner", "account", "host", "schedd"]
 
 POLLERS = ("slot-poller", "job-poller")
 CARBON_PORT = 2003
@@ -103,7 +103,7 @@ class Processor(Section, frozen=True):
 
 
 class Metrics(Section, frozen=True):
-    groups: tuple[GroupKind, ...] = ("owner", "account", "host", "schedd")
+    groups: tuple[GroupSwitch, ...] = ("owner", "account", "host", "schedd")
     max_series: Positive = 500_000
 
 

@@ -1,51 +1,50 @@
-"""Serve the last whole cycle's metrics to Prometheus, with labels in place of path parts."""
+"""The page that Prometheus scrapes: the last whole cycle, with labels in place of path parts."""
 
-import re
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-# The path parts that a name follows.
-_LABELS = {
-    "owner",
-    "account",
-    "host",
-    "schedd",
-    "submitter",
-    "hold_code",
-    "user",
-    "group",
-    "negotiator",
-}
-# Prometheus would not tell `Cores` from `cores` at a glance.
-_RENAMED = {"Running": "slots", "Cores": "slot_cpus", "metrics": "pool"}
+from jobtide.metrics.catalogue import kinds
+from jobtide.metrics.catalogue.lookup import kind_at
+from jobtide.metrics.catalogue.prometheus import metric_help, metric_name
+from jobtide.metrics.group_paths import SourcePath, parse_group
+
 # A cycle can close two intervals late, and the next takes one more.
 _STALE_INTERVALS = 3
 _SLACK_SECONDS = 5
 
 
-def labelled(path: str) -> tuple[str, dict[str, str]] | None:
-    """A path, without the prefix, as a metric's name and labels."""
-    match path.split("."):
-        case ["jobtide", "source", kind, name, leaf]:
-            return f"jobtide_source_{leaf}", {"kind": kind, "name": name}
-        case [scheduler, site, pool, *words, leaf] if words:
-            labels = {"scheduler": scheduler, "site": site, "pool": pool}
-        case _:
-            return None
-    if words in (["slots"], ["cpus"]):
-        labels["state"] = leaf
-        return f"jobtide_{words[0]}", labels
-    if len(words) > 1 and words[-2] in _LABELS:
-        name = words.pop()
-        labels[words[-1]] = name
-    name = "_".join(_RENAMED.get(word, word) for word in ("jobtide", *words, leaf))
-    return re.sub(r"\W", "_", name, flags=re.ASCII), labels
+class LabelledName(NamedTuple):
+    """What identifies a series in Prometheus."""
+
+    name: str
+    labels: dict[str, str]
 
 
-class _Cycle(Collector):
+def labelled(path: str) -> LabelledName | None:
+    """The name and labels for a path without its prefix, or None if it is in no kind of group."""
+    group_path, _, series = path.rpartition(".")
+    group = parse_group(group_path)
+    if isinstance(group, SourcePath):
+        labels = {"kind": group.kind, "name": group.name}
+        return LabelledName(metric_name(kinds.SOURCE.path, series), labels)
+    if group is None or not group.kind:
+        return None
+    kind = kind_at(group.kind)
+    labels = {"scheduler": group.pool.scheduler, "site": group.pool.site, "pool": group.pool.pool}
+    if group.name is not None:
+        labels[kind.label] = group.name
+    if kind.series_label:
+        labels[kind.series_label] = series
+    return LabelledName(metric_name(kind.path, series), labels)
+
+
+class _Gauges(Collector):
+    """One cycle's values, in the form that prometheus_client renders."""
+
     def __init__(self, values: Mapping[str, float], prefix: str) -> None:
         self._values = values
         self._prefix = f"{prefix}."
@@ -56,24 +55,35 @@ class _Cycle(Collector):
             if found := labelled(path.removeprefix(self._prefix)):
                 name, labels = found
                 if name not in families:
-                    families[name] = GaugeMetricFamily(name, "See jobtide's docs/metrics.md.")
+                    families[name] = GaugeMetricFamily(name, metric_help(name))
                 families[name].add_sample(name, labels, value)
         return iter(families.values())
 
 
+class _RenderedCycle(NamedTuple):
+    cycle: int
+    text: bytes
+
+
 class Exporter:
-    """Each cycle replaces the one before, so a gap in Graphite is an absent series here."""
+    """Holds the last whole cycle as a page for Prometheus.
+
+    Each cycle replaces the one before, so a gap in Graphite is an absent series here.
+    """
 
     def __init__(self, prefix: str, interval: int) -> None:
         self._prefix = prefix
         self._stale_seconds = _STALE_INTERVALS * interval + _SLACK_SECONDS
-        self._latest = (0, b"")
+        self._latest = _RenderedCycle(0, b"")
 
     def show(self, cycle: int, values: Mapping[str, float]) -> None:
-        self._latest = cycle, generate_latest(_Cycle(values, self._prefix))
+        """Replace the page. It is called with each whole cycle's values by path."""
+        self._latest = _RenderedCycle(cycle, generate_latest(_Gauges(values, self._prefix)))
 
     def page(self, now: float) -> bytes:
+        """The page for a scrape; any thread may call it. A stale cycle leaves only its time."""
         cycle, text = self._latest
         name = "jobtide_last_cycle_timestamp_seconds"
-        own = f"# TYPE {name} gauge\n{name} {cycle}\n".encode() if cycle else b""
-        return own + (text if now - cycle <= self._stale_seconds else b"")
+        timestamp = f"# TYPE {name} gauge\n{name} {cycle}\n".encode() if cycle else b""
+        is_stale = now - cycle > self._stale_seconds
+        return timestamp if is_stale else timestamp + text

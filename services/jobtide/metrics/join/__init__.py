@@ -1,1 +1,13 @@
-"""The join of each scheduler's observations, with one module for each scheduler."""
+"""The join of one cycle's observations into job efficiencies, findings and sums.
+
+cycle     the entry point
+condor    HTCondor's slots and jobs
+slurm     Slurm's jobs
+observed  the input and the result, which the schedulers share
+measure   the CPU measurement of a job, which they share too
+"""
+
+from jobtide.metrics.join.cycle import join
+from jobtide.metrics.join.observed import Joined, Observed
+
+__all__ = ["Joined", "Observed", "join"]

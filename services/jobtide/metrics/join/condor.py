@@ -1,8 +1,7 @@
-"""The join of slots and jobs by GlobalJobId, for one cycle of one partition or of all."""
+"""The join for HTCondor: slots, jobs and the kernel's usage, by GlobalJobId."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 
 from jobtide.events import (
     Figures,
@@ -12,174 +11,129 @@ from jobtide.events import (
     JobEfficiency,
     JobUsage,
     Slot,
-    Source,
+    all_known,
     schedd_of,
 )
-from jobtide.metrics.join.slurm import (
-    add_present_use,
-    covers,
-    kernel_usage,
-    measure,
-    slurm_efficiency,
-)
+from jobtide.metrics.catalogue import kinds
+from jobtide.metrics.job_totals import add_hosts, add_jobs
+from jobtide.metrics.join.measure import apply_measurement, kernel_measurement
+from jobtide.metrics.join.observed import Joined, Observed
 from jobtide.metrics.pool_status import add_figures, add_stranded
-from jobtide.metrics.rules import CPU_STATES, SLOT_STATES, Rules, run_start
-from jobtide.metrics.sums import Group, Sums, add_hosts, add_jobs, base_path
+from jobtide.metrics.rules import OwnerAndAccount, Rules, run_start
+from jobtide.metrics.slot_totals import SlotCounter, add_empty_states
+from jobtide.metrics.sums import SeriesGroup
 
-JOIN_COUNTS = ("matched", "slot_only", "job_only", "unknown", "overuse")
-# Scheduler, grid and local: these run without a slot.
+_JOIN_COUNTS = ("matched", "slot_only", "job_only", "unknown", "overuse")
+# Scheduler, grid and local universe jobs run without a slot.
 _SLOTLESS_UNIVERSES = (7, 9, 12)
-# Fewer are just a job that ended between the sample and the poll.
+# A cgroup that lacks its job for fewer cycles may be of a job that ended just before the poll.
 _ORPHAN_CYCLES = 3
+# How far a node's clock may be behind the schedd's.
+_CLOCK_SLACK_SECONDS = 30
 
 
-@dataclass
-class Observed:
-    """One cycle's sources, and the events of those that answered."""
-
-    cycle: int
-    sources: list[Source] = field(default_factory=list)
-    slots: list[Slot] = field(default_factory=list)
-    jobs: list[Job] = field(default_factory=list)
-    usages: list[JobUsage] = field(default_factory=list)
-    figures: list[Figures] = field(default_factory=list)
-    # `Joined.orphans` of the cycle before.
-    orphans: Mapping[str, int] = field(default_factory=dict)
-
-    def add(self, source: Source, events: Iterable[object]) -> None:
-        self.sources.append(source)
-        if not source.error:
-            for event in events:
-                if isinstance(event, Slot):
-                    self.slots.append(event)
-                elif isinstance(event, Job):
-                    self.jobs.append(event)
-                elif isinstance(event, JobUsage):
-                    self.usages.append(event)
-                elif isinstance(event, Figures):
-                    self.figures.append(event)
+def join_condor(observed: Observed, rules: Rules, joined: Joined) -> None:
+    """Add the efficiencies, findings and sums of the cycle's HTCondor pools to `joined`."""
+    _CondorJoin(observed, rules, joined).run()
 
 
-@dataclass
-class Joined:
-    efficiencies: list[JobEfficiency] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    sums: Sums = field(default_factory=Sums)
-    # For how many cycles each HTCondor cgroup has been without its job.
-    orphans: dict[str, int] = field(default_factory=dict)
+class _CondorJoin:
+    """One run of the join. Each job id is matched, named by slots only, or listed only as a job."""
 
-
-def join(observed: Observed, rules: Rules) -> Joined:
-    return _Join(observed, rules).run()
-
-
-class _Join:
-    def __init__(self, observed: Observed, rules: Rules) -> None:
+    def __init__(self, observed: Observed, rules: Rules, joined: Joined) -> None:
         self._observed = observed
         self._rules = rules
-        self._result = Joined()
+        self._joined = joined
         answered = [source for source in observed.sources if not source.error]
-        self._sites = {each.name: each.site for each in answered if each.kind == "collector"}
-        self._schedds = {each.name for each in answered if each.kind == "schedd"}
-        self._usages = {each.job_id: each for each in observed.usages if each.scheduler != "slurm"}
+        self._site_by_pool = {each.name: each.site for each in answered if each.kind == "collector"}
+        self._answered_schedds = {each.name for each in answered if each.kind == "schedd"}
+        self._usages = {
+            usage.job_id: usage for usage in observed.all(JobUsage) if usage.scheduler != "slurm"
+        }
+        # The `join` series, by pool and name.
         self._counts: Counter[tuple[str, str]] = Counter()
-        self._measured: defaultdict[str, list[JobEfficiency]] = defaultdict(list)
-        # How many slots there are of each pool, states, names and size.
-        self._slots: Counter[tuple[str, tuple[str, str], tuple[str, str], int]] = Counter()
+        self._efficiencies_by_pool: defaultdict[str, list[JobEfficiency]] = defaultdict(list)
+        self._slots = SlotCounter(rules)
 
-    def run(self) -> Joined:
-        jobs = {job.job_id: job for job in self._observed.jobs if self._rules.is_running(job)}
-        self._find_orphans({job.job_id for job in self._observed.jobs} if self._usages else set())
-        naming: dict[str, list[Slot]] = {}
-        for slot in self._observed.slots:
+    def run(self) -> None:
+        jobs = {job.job_id: job for job in self._observed.all(Job) if self._rules.is_running(job)}
+        if self._usages:
+            self._find_orphans()
+        slots_by_job: dict[str, list[Slot]] = {}
+        for slot in self._observed.all(Slot):
             if slot.unreadable or slot.cpus is None or slot.cpus < 0 or not slot.name:
-                self._odd_slot(slot)
-            if slot.job_id and self._rules.speaks_for_its_job(slot):
-                naming.setdefault(slot.job_id, []).append(slot)
+                self._report_odd_slot(slot)
+            if slot.job_id and self._rules.is_joinable(slot):
+                slots_by_job.setdefault(slot.job_id, []).append(slot)
             else:
-                self._count_slot(slot, None)
-        while naming:
-            job_id, slots = naming.popitem()
+                self._slots.count(slot, None)
+        while slots_by_job:
+            job_id, slots = slots_by_job.popitem()
             if job := jobs.pop(job_id, None):
-                self._matched(job, slots)
+                self._add_match(job, slots)
             else:
-                self._without_job(job_id, slots)
-        self._without_slots(jobs.values())
-        self._sum_up()
-        slurm = [each for each in self._observed.usages if each.scheduler == "slurm"]
-        # The old script knew no Slurm, so there is nothing to stay true to.
-        efficiencies, findings = slurm_efficiency(
-            slurm, self._result.sums, Rules(self._rules.settings)
-        )
-        self._result.efficiencies += efficiencies
-        self._result.findings += findings
-        return self._result
+                self._add_slots_without_job(job_id, slots)
+        self._add_jobs_without_slot(jobs.values())
+        self._add_sums()
 
-    def _find_orphans(self, running: set[str]) -> None:
+    def _report(self, kind: FindingKind, pool: str, job_id: str | None, detail: str) -> None:
+        finding = Finding(
+            cycle=self._observed.cycle,
+            kind=kind,
+            scheduler="htcondor",
+            pool=pool,
+            job_id=job_id,
+            detail=detail,
+        )
+        self._joined.findings.append(finding)
+
+    def _find_orphans(self) -> None:
+        """Count the cycles of each cgroup whose job its schedd no longer lists."""
+        listed = {job.job_id for job in self._observed.all(Job)}
         for job_id, usage in self._usages.items():
-            if (
-                job_id not in running
-                and schedd_of(job_id) in self._schedds
-                and not usage.silent_nodes
-            ):
-                cycles = self._result.orphans[job_id] = self._observed.orphans.get(job_id, 0) + 1
+            has_left_queue = job_id not in listed and schedd_of(job_id) in self._answered_schedds
+            if has_left_queue and not usage.silent_nodes:
+                cycles = self._observed.orphans.get(job_id, 0) + 1
+                self._joined.orphans[job_id] = cycles
                 if cycles == _ORPHAN_CYCLES:
                     detail = f"its cgroup on {usage.nodes[0]} outlives the job"
-                    self._find(FindingKind.STALE_CGROUP, usage.cluster, job_id, detail)
+                    self._report(FindingKind.STALE_CGROUP, usage.cluster, job_id, detail)
 
-    def _find(self, kind: FindingKind, pool: str, job_id: str | None, detail: str) -> None:
-        cycle = self._observed.cycle
-        self._result.findings.append(
-            Finding(
-                cycle=cycle,
-                kind=kind,
-                scheduler="htcondor",
-                pool=pool,
-                job_id=job_id,
-                detail=detail,
-            )
-        )
+    def _report_odd_slot(self, slot: Slot) -> None:
+        unusable = set(slot.unreadable)
+        if slot.cpus is None or slot.cpus < 0:
+            unusable.add("Cpus")
+        if not slot.name:
+            unusable.add("Name")
+        detail = f"slot {slot.name or slot.position!r} has no usable {', '.join(sorted(unusable))}"
+        self._report(FindingKind.ODD_AD, slot.pool, slot.job_id, detail)
 
-    def _odd_slot(self, slot: Slot) -> None:
-        odd = {*slot.unreadable}
-        odd |= {"Cpus"} if slot.cpus is None or slot.cpus < 0 else set()
-        odd |= set() if slot.name else {"Name"}
-        detail = f"slot {slot.name or slot.position!r} has no usable {', '.join(sorted(odd))}"
-        self._find(FindingKind.ODD_AD, slot.pool, slot.job_id, detail)
-
-    def _count_slot(self, slot: Slot, job: Job | None) -> tuple[str, str]:
-        rules = self._rules
-        names = rules.names(slot, job)
-        if rules.is_counted(slot):
-            self._slots[slot.pool, rules.states(slot), names, rules.slot_cores(slot)] += 1
-        return names
-
-    def _matched(self, job: Job, slots: Sequence[Slot]) -> None:
+    def _add_match(self, job: Job, slots: Sequence[Slot]) -> None:
         held = slots if len(slots) == 1 else self._rules.held_slots(job, slots)
         slot = held[0]
-        names = self._count_slot(slot, job)
+        names = self._slots.count(slot, job)
         if len(slots) > 1:
-            self._count_other_slots(job, slots, held)
+            self._add_other_slots(job, slots, held)
         if job.unreadable:
             detail = f"job {job.job_id!r} has no usable {', '.join(job.unreadable)}"
-            self._find(FindingKind.ODD_AD, slot.pool, job.job_id, detail)
+            self._report(FindingKind.ODD_AD, slot.pool, job.job_id, detail)
         self._counts[slot.pool, "matched"] += 1
-        self._measured[slot.pool].append(self._efficiency(job, held, names))
+        self._efficiencies_by_pool[slot.pool].append(self._efficiency(job, held, names))
 
-    def _count_other_slots(self, job: Job, slots: Sequence[Slot], held: Sequence[Slot]) -> None:
+    def _add_other_slots(self, job: Job, slots: Sequence[Slot], held: Sequence[Slot]) -> None:
+        """Count the job's slots after its first, and report those that it does not hold."""
         for other in held[1:]:
-            self._count_slot(other, job)
+            self._slots.count(other, job)
         held_ids = set(map(id, held))
         for other in slots:
             if id(other) not in held_ids:
-                self._count_slot(other, None)
+                self._slots.count(other, None)
                 detail = f"slot {other.name!r} also names the job that runs in {held[0].name!r}"
-                self._find(FindingKind.DUPLICATE_SLOT, other.pool, job.job_id, detail)
+                self._report(FindingKind.DUPLICATE_SLOT, other.pool, job.job_id, detail)
 
-    def _efficiency(self, job: Job, held: Sequence[Slot], names: tuple[str, str]) -> JobEfficiency:
+    def _efficiency(self, job: Job, held: Sequence[Slot], names: OwnerAndAccount) -> JobEfficiency:
         rules, slot = self._rules, held[0]
         owner, account = rules.job_names(names, job)
-        cores = rules.job_cores(held, job)
         event = JobEfficiency(
             cycle=self._observed.cycle,
             scheduler="htcondor",
@@ -191,65 +145,91 @@ class _Join:
             host=(job.remote_host or "").rpartition("@")[2] or None,
             schedd=schedd_of(job.job_id),
             start_epoch=run_start(job),
-            cores=cores,
+            cores=rules.job_cores(held, job),
         )
-        kernel = self._usages.get(job.job_id) if self._usages else None
-        if kernel and not covers(kernel, job, held):
-            kernel = None
-        if overuse := measure(
-            event, rules.usage(job, kernel_usage(kernel) if kernel else None), rules
-        ):
+        usage = self._usages.get(job.job_id) if self._usages else None
+        if usage and not _covers_run(usage, job, held):
+            usage = None
+        measured = rules.measurement(job, kernel_measurement(usage) if usage else None)
+        if overuse := apply_measurement(event, measured, rules):
             self._counts[slot.pool, "overuse"] += 1
-            self._result.findings.append(overuse)
-        add_present_use(event, held, job, kernel)
+            self._joined.findings.append(overuse)
+        _apply_present_use(event, held, job, usage)
         return event
 
-    def _without_job(self, job_id: str, slots: Sequence[Slot]) -> None:
+    def _add_slots_without_job(self, job_id: str, slots: Sequence[Slot]) -> None:
         for slot in slots:
-            self._count_slot(slot, None)
+            self._slots.count(slot, None)
         slot = min(slots, key=lambda slot: (slot.name or "", slot.pool))
-        if schedd_of(job_id) in self._schedds:
+        if schedd_of(job_id) in self._answered_schedds:
             self._counts[slot.pool, "slot_only"] += 1
             detail = f"slot {slot.name!r} names a job that its schedd does not list as running"
-            self._find(FindingKind.SLOT_ONLY, slot.pool, job_id, detail)
+            self._report(FindingKind.SLOT_ONLY, slot.pool, job_id, detail)
         else:
             self._counts[slot.pool, "unknown"] += 1
 
-    def _without_slots(self, jobs: Iterable[Job]) -> None:
-        is_blind = any(each.error for each in self._observed.sources if each.kind == "collector")
+    def _add_jobs_without_slot(self, jobs: Iterable[Job]) -> None:
+        sources = self._observed.sources
+        is_a_collector_down = any(each.error for each in sources if each.kind == "collector")
         for job in jobs:
-            may_be_elsewhere = is_blind and job.remote_pool
-            if (
-                job.universe in _SLOTLESS_UNIVERSES
-                or job.pool not in self._sites
-                or may_be_elsewhere
-            ):
+            may_run_in_silent_pool = is_a_collector_down and job.remote_pool
+            slot_is_unseen = job.pool not in self._site_by_pool or may_run_in_silent_pool
+            if slot_is_unseen or job.universe in _SLOTLESS_UNIVERSES:
                 continue
             self._counts[job.pool, "job_only"] += 1
-            where = f"{job.remote_host!r}" + (f" of {job.remote_pool!r}" if job.remote_pool else "")
+            where = repr(job.remote_host)
+            if job.remote_pool:
+                where += f" of {job.remote_pool!r}"
             detail = f"no slot names the job, which its schedd has running in {where}"
-            self._find(FindingKind.JOB_ONLY, job.pool, job.job_id, detail)
+            self._report(FindingKind.JOB_ONLY, job.pool, job.job_id, detail)
 
-    def _sum_up(self) -> None:
-        rules, sums = self._rules, self._result.sums
+    def _add_sums(self) -> None:
+        rules, sums = self._rules, self._joined.sums
         bases = {
-            pool: base_path("htcondor", site, pool, rules) for pool, site in self._sites.items()
+            pool: rules.pool_path("htcondor", site, pool)
+            for pool, site in self._site_by_pool.items()
         }
         for pool, base in bases.items():
-            sums.add(Group(pool, base, "join"), {n: self._counts[pool, n] for n in JOIN_COUNTS})
-            if rules.writes_status:
-                sums.add(Group(pool, base, "slots"), dict.fromkeys(SLOT_STATES, 0))
-                sums.add(Group(pool, base, "cpus"), dict.fromkeys(CPU_STATES, 0))
-        for (pool, (state, cpu_state), names, cores), count in self._slots.items():
-            sums.add(Group(pool, bases[pool], "slots"), {state: count})
-            sums.add(Group(pool, bases[pool], "cpus"), {cpu_state: count * cores})
-            for kind, name in zip(("owner", "account"), names, strict=True):
-                if name and kind in rules.settings.metrics.groups:
-                    group = Group(pool, bases[pool], kind, rules.part(name))
-                    sums.add(group, {"Running": count, "Cores": count * cores})
-        add_figures(sums, self._observed.figures, bases, rules)
-        add_stranded(sums, self._observed.slots, bases, rules)
-        for pool, efficiencies in self._measured.items():
+            counts = {name: self._counts[pool, name] for name in _JOIN_COUNTS}
+            sums.add(SeriesGroup(pool, base, kinds.JOIN.path), counts)
+            if rules.writes_zeros:
+                add_empty_states(sums, pool, base)
+        self._slots.add_to(sums, bases)
+        add_figures(sums, self._observed.all(Figures), bases, rules)
+        add_stranded(sums, self._observed.all(Slot), bases, rules)
+        for pool, efficiencies in self._efficiencies_by_pool.items():
             add_jobs(sums, pool, efficiencies, rules)
             add_hosts(sums, pool, efficiencies, rules)
-            self._result.efficiencies += efficiencies
+            self._joined.efficiencies += efficiencies
+
+
+def _covers_run(usage: JobUsage, job: Job, held: Sequence[Slot]) -> bool:
+    """Whether the usage is of the job's current run, and of all of its slots."""
+    is_current = usage.start_epoch >= (run_start(job) or 0) - _CLOCK_SLACK_SECONDS
+    return is_current and len(usage.nodes) == len(held) and not usage.silent_nodes
+
+
+def _apply_present_use(
+    event: JobEfficiency, held: Sequence[Slot], job: Job, usage: JobUsage | None
+) -> None:
+    """Put the cores, memory and GPUs in use into the event.
+
+    Each figure is the kernel's if it has one, else the slots', else that of the job's ad.
+    """
+    if len(held) == 1:
+        slot = held[0]
+        cores, rss, gpus = slot.used_cores, slot.rss_bytes, slot.used_gpus
+        event.memory_held_bytes, event.gpus = slot.memory_bytes, slot.gpus
+    else:
+        cores = all_known([slot.used_cores for slot in held])
+        rss = all_known([slot.rss_bytes for slot in held])
+        gpus = all_known([slot.used_gpus for slot in held])
+        event.memory_held_bytes = all_known([slot.memory_bytes for slot in held])
+        event.gpus = all_known([slot.gpus for slot in held])
+    if usage and usage.used_cores is not None:
+        event.used_cores, event.used_cores_witness = usage.used_cores, "kernel"
+    elif cores is not None and cores >= 0:
+        event.used_cores, event.used_cores_witness = cores, "slot"
+    # HTCondor reports 0 until its first sample, so 0 counts as unknown.
+    event.memory_used_bytes = (usage and usage.rss_bytes) or rss or job.rss_bytes or None
+    event.used_gpus = job.used_gpus if gpus is None else gpus

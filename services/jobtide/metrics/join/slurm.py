@@ -1,133 +1,87 @@
-"""What the kernel's figures mean for a job, and all of a Slurm job's efficiency."""
+"""The join for Slurm, whose jobs are known from the kernel alone."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
 
 from msgspec.structs import replace
 
-from jobtide.events import Finding, FindingKind, Job, JobEfficiency, JobUsage, Slot, all_known
-from jobtide.metrics.rules import Rules, Usage, run_start
-from jobtide.metrics.sums import Group, Sums, add_hosts, add_jobs, base_path
+from jobtide.events import JobEfficiency, JobUsage, all_known
+from jobtide.metrics.catalogue import kinds
+from jobtide.metrics.catalogue.entries import Totals
+from jobtide.metrics.job_totals import add_hosts, add_jobs
+from jobtide.metrics.join.measure import apply_measurement, kernel_measurement
+from jobtide.metrics.join.observed import Joined, Observed
+from jobtide.metrics.rules import Rules
+from jobtide.metrics.sums import SeriesGroup
 from jobtide.runtime.settings import AGGREGATOR
 
-# A cgroup is made a moment before its first process, which makes a shorter window mostly noise.
-_MIN_WINDOW_SECONDS = 1
-# Between the node's clock and the schedd's.
-_CLOCK_SLACK_SECONDS = 30
 
-
-def kernel_usage(job: JobUsage) -> Usage | None:
-    """None if any node is silent or has no sample."""
-    cpu_seconds = all_known(job.node_cpu_seconds)
-    windows = [window or 0 for window in job.node_window_seconds]
-    if job.silent_nodes or cpu_seconds is None or min(windows) < _MIN_WINDOW_SECONDS:
-        return None
-    # Weighted, so that cores × window is the sum over the nodes.
-    weights = [cores or 1 for cores in job.node_cores]
-    window = sum(n * each for n, each in zip(weights, windows, strict=True)) / sum(weights)
-    return Usage(cpu_seconds, window, "kernel")
-
-
-def covers(kernel: JobUsage, job: Job, held: Sequence[Slot]) -> bool:
-    """Whether these are the cgroups of all of the job's present run."""
-    is_current = kernel.start_epoch >= (run_start(job) or 0) - _CLOCK_SLACK_SECONDS
-    return is_current and len(kernel.nodes) == len(held) and not kernel.silent_nodes
-
-
-def add_present_use(
-    event: JobEfficiency, held: Sequence[Slot], job: Job, kernel: JobUsage | None
-) -> None:
-    """An HTCondor job's cores, memory and GPUs now: by the kernel, else the slot, else the job."""
-    if len(held) == 1:
-        slot = held[0]
-        cores, rss, gpus = slot.used_cores, slot.rss_bytes, slot.used_gpus
-        event.memory_held_bytes, event.gpus = slot.memory_bytes, slot.gpus
-    else:
-        cores, rss, gpus, event.memory_held_bytes, event.gpus = (
-            all_known([getattr(slot, name) for slot in held])
-            for name in ("used_cores", "rss_bytes", "used_gpus", "memory_bytes", "gpus")
-        )
-    if kernel and kernel.used_cores is not None:
-        event.used_cores, event.used_cores_witness = kernel.used_cores, "kernel"
-    elif cores is not None and cores >= 0:
-        event.used_cores, event.used_cores_witness = cores, "slot"
-    # HTCondor says 0 until its first sample.
-    event.memory_used_bytes = (kernel and kernel.rss_bytes) or rss or job.rss_bytes or None
-    event.used_gpus = job.used_gpus if gpus is None else gpus
-
-
-def measure(event: JobEfficiency, usage: Usage | None, rules: Rules) -> Finding | None:
-    """Put the usage into the event, or say why it is not believed."""
-    if usage is None or event.cores is None:
-        return None
-    if rules.is_overuse(usage, event.cores):
-        detail = (
-            f"{usage.cpu_seconds:.0f} CPU s in {usage.window_seconds:.0f} s "
-            f"on {event.cores} cores, says the {usage.witness}"
-        )
-        return Finding(
-            cycle=event.cycle,
-            kind=FindingKind.OVERUSE,
-            scheduler=event.scheduler,
-            pool=event.pool,
-            job_id=event.job_id,
-            detail=detail,
-        )
-    event.cpu_seconds, event.window_seconds, event.witness = usage
-    if core_seconds := event.cores * usage.window_seconds:
-        event.efficiency_percent = 100 * usage.cpu_seconds / core_seconds
-    return None
-
-
-def slurm_efficiency(
-    jobs: Iterable[JobUsage], sums: Sums, rules: Rules
-) -> tuple[list[JobEfficiency], list[Finding]]:
-    """Also adds the jobs to `sums`."""
-    events, on_hosts, findings = [], [], []
-    counts: Counter[tuple[str, str, str]] = Counter()
-    for job in jobs:
-        event = JobEfficiency(
-            cycle=job.cycle,
-            scheduler="slurm",
-            site=job.site or rules.settings.nodes.site or "default",
-            pool=job.cluster,
-            job_id=job.job_id,
-            owner=job.user,
-            host=job.nodes[0],
-            nodes=job.nodes if len(job.nodes) > 1 else (),
-            start_epoch=int(job.start_epoch),
-            cores=all_known(job.node_cores),
-            used_cores=job.used_cores,
-            used_cores_witness=None if job.used_cores is None else "kernel",
-            memory_held_bytes=job.memory_limit_bytes,
-            memory_used_bytes=job.rss_bytes,
-            gpus=job.gpus,
-        )
-        if overuse := measure(event, kernel_usage(job), rules):
-            findings.append(overuse)
-        counts[event.site, event.pool, "overuse"] += overuse is not None
-        counts[event.site, event.pool, "unknown" if job.silent_nodes else "matched"] += 1
+def join_slurm(observed: Observed, rules: Rules, joined: Joined) -> None:
+    """Add the efficiencies, findings and sums of the cycle's Slurm jobs to `joined`."""
+    events: list[JobEfficiency] = []
+    host_shares: list[JobEfficiency] = []
+    # The `join` series, by site and cluster.
+    counts: defaultdict[tuple[str, str], Totals] = defaultdict(
+        lambda: {"matched": 0, "unknown": 0, "overuse": 0}
+    )
+    for usage in observed.all(JobUsage):
+        if usage.scheduler != "slurm":
+            continue
+        event = _efficiency(usage, rules)
+        cluster_counts = counts[event.site, event.pool]
+        cluster_counts["unknown" if usage.silent_nodes else "matched"] += 1
+        if overuse := apply_measurement(event, kernel_measurement(usage), rules):
+            cluster_counts["overuse"] += 1
+            joined.findings.append(overuse)
         events.append(event)
-        on_hosts += [event] if len(job.nodes) == 1 else _by_node(event, job)
-    add_jobs(sums, AGGREGATOR, events, rules)
-    add_hosts(sums, AGGREGATOR, on_hosts, rules)
-    for site, cluster in {key[:2] for key in counts}:
-        totals = {name: counts[site, cluster, name] for name in ("matched", "unknown", "overuse")}
-        sums.add(Group(AGGREGATOR, base_path("slurm", site, cluster, rules), "join"), totals)
-    return events, findings
+        host_shares += _host_shares(event, usage)
+    joined.efficiencies += events
+    add_jobs(joined.sums, AGGREGATOR, events, rules)
+    add_hosts(joined.sums, AGGREGATOR, host_shares, rules)
+    for (site, cluster), totals in counts.items():
+        base = rules.pool_path("slurm", site, cluster)
+        joined.sums.add(SeriesGroup(AGGREGATOR, base, kinds.JOIN.path), totals)
 
 
-def _by_node(event: JobEfficiency, job: JobUsage) -> list[JobEfficiency]:
+def _efficiency(usage: JobUsage, rules: Rules) -> JobEfficiency:
+    """The job's event, as yet without its CPU measurement."""
+    return JobEfficiency(
+        cycle=usage.cycle,
+        scheduler="slurm",
+        site=usage.site or rules.settings.nodes.site or "default",
+        pool=usage.cluster,
+        job_id=usage.job_id,
+        owner=usage.user,
+        host=usage.nodes[0],
+        nodes=usage.nodes if len(usage.nodes) > 1 else (),
+        start_epoch=int(usage.start_epoch),
+        cores=all_known(usage.node_cores),
+        used_cores=usage.used_cores,
+        used_cores_witness=None if usage.used_cores is None else "kernel",
+        memory_held_bytes=usage.memory_limit_bytes,
+        memory_used_bytes=usage.rss_bytes,
+        gpus=usage.gpus,
+    )
+
+
+def _host_shares(event: JobEfficiency, usage: JobUsage) -> list[JobEfficiency]:
+    """The job split by node, for the host series."""
+    if len(usage.nodes) == 1:
+        return [event]
+    is_measured = event.witness is not None
     shares = zip(
-        job.nodes, job.node_cores, job.node_cpu_seconds, job.node_window_seconds, strict=True
+        usage.nodes,
+        usage.node_cores,
+        usage.node_cpu_seconds,
+        usage.node_window_seconds,
+        strict=True,
     )
     return [
         replace(
             event,
             host=node,
             cores=cores,
-            cpu_seconds=cpu if event.witness else None,
+            cpu_seconds=cpu_seconds if is_measured else None,
             window_seconds=window,
         )
-        for node, cores, cpu, window in shares
+        for node, cores, cpu_seconds, window in shares
     ]

@@ -1,71 +1,108 @@
-"""A finding, once a run, for a job that leaves most of its cores or its GPU idle for long."""
+"""The findings for jobs that leave most of their cores, or their GPUs, idle for long."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from jobtide.events import Finding, FindingKind, JobEfficiency
 
-_BUSY_SHARE_OF_CORES = 0.5
-_BUSY_SHARE_OF_GPUS = 0.05
 # How long a run is remembered while its source does not answer.
 _MEMORY_SECONDS = 6 * 3600
 
-# The job, its run's start, and the kind of finding.
-_Key = tuple[str, int | None, str]
+# The job's key, its run's start, and the kind of finding. One is made for every job and cycle.
+_RunKey = tuple[str, int | None, FindingKind]
 
 
-def _idleness(job: JobEfficiency) -> Iterator[tuple[str, bool, float, int]]:
-    """For each measured resource: the kind of finding, whether it is idle, used and held."""
-    if job.cores and (used := job.cores_in_use()) is not None:
-        yield FindingKind.IDLE_CORES, used < _BUSY_SHARE_OF_CORES * job.cores, used, job.cores
-    if job.gpus and job.used_gpus is not None:
-        yield (
-            FindingKind.IDLE_GPU,
-            job.used_gpus < _BUSY_SHARE_OF_GPUS * job.gpus,
-            job.used_gpus,
-            job.gpus,
-        )
+class _Resource(NamedTuple):
+    """Something that a job holds and can leave idle."""
+
+    name: str
+    finding: FindingKind
+    # It is idle while the job uses less than this share of what it holds.
+    busy_share: float
+
+
+_CORES = _Resource("cores", FindingKind.IDLE_CORES, 0.5)
+_GPUS = _Resource("GPUs", FindingKind.IDLE_GPU, 0.05)
+
+
+class _IdleSpell(Struct, gc=False):
+    """The cycles in which one run has left one resource idle."""
+
+    first_cycle: int
+    last_cycle: int
+    is_reported: bool = False
 
 
 class IdleWatch:
+    """Follows one partition's jobs from cycle to cycle, and reports each idle run once.
+
+    Its state is in memory only. So when it resumes a partition, it takes the old jobs that are idle
+    just then as already reported: missing one is better than repeating them all.
+    """
+
     def __init__(self, idle_seconds: float, is_resumed: bool) -> None:
         self._idle_seconds = idle_seconds
         self._is_resuming = is_resumed
-        # The cycle from which it has been idle (None once reported), and in which it was last seen.
-        self._watched: dict[_Key, tuple[int | None, int]] = {}
+        self._spells: dict[_RunKey, _IdleSpell] = {}
         self._next_purge = 0
 
     def findings(self, cycle: int, jobs: Iterable[JobEfficiency]) -> Iterator[Finding]:
+        """The cycle's findings. It is called once for each cycle, and must be read to its end."""
         has_jobs = False
         for job in jobs:
             has_jobs = True
-            for kind, is_idle, used, held in _idleness(job):
-                key = job.key(), job.start_epoch, kind
-                since, _ = self._watched.get(key, (cycle, cycle))
-                is_old = cycle - (job.start_epoch or cycle) > self._idle_seconds
-                if since is not None and not is_idle:
-                    self._watched.pop(key, None)
-                    continue
-                # This memory dies with the process. Better to miss one than to repeat them all.
-                if self._is_resuming and is_old:
-                    since = None
-                if since is not None and cycle - since >= self._idle_seconds:
-                    what = "cores" if kind == FindingKind.IDLE_CORES else "GPUs"
-                    detail = (
-                        f"{job.owner} uses {used:.2g} of {held} {what}, for {cycle - since} s now"
-                    )
-                    yield Finding(
-                        cycle=cycle,
-                        kind=kind,
-                        scheduler=job.scheduler,
-                        pool=job.pool,
-                        job_id=job.job_id,
-                        detail=detail,
-                    )
-                    since = None
-                self._watched[key] = since, cycle
-        self._is_resuming &= not has_jobs
+            if job.cores and (
+                finding := self._check(cycle, job, _CORES, job.cores_in_use(), job.cores)
+            ):
+                yield finding
+            if job.gpus and (finding := self._check(cycle, job, _GPUS, job.used_gpus, job.gpus)):
+                yield finding
+        if has_jobs:
+            self._is_resuming = False
         if cycle >= self._next_purge:
-            self._next_purge = cycle + _MEMORY_SECONDS // 10
-            self._watched = {
-                k: v for k, v in self._watched.items() if cycle - v[1] < _MEMORY_SECONDS
-            }
+            self._purge(cycle)
+
+    def _check(
+        self, cycle: int, job: JobEfficiency, resource: _Resource, used: float | None, held: int
+    ) -> Finding | None:
+        """Note one resource of one job, and return its finding if that is due now."""
+        if used is None:
+            return None
+        key = job.key(), job.start_epoch, resource.finding
+        spell = self._spells.get(key)
+        if spell and spell.is_reported:
+            spell.last_cycle = cycle
+            return None
+        is_idle = used < resource.busy_share * held
+        if not is_idle:
+            self._spells.pop(key, None)
+            return None
+        if spell is None:
+            spell = self._spells[key] = _IdleSpell(cycle, cycle)
+        spell.last_cycle = cycle
+        is_old = cycle - (job.start_epoch or cycle) > self._idle_seconds
+        if self._is_resuming and is_old:
+            spell.is_reported = True
+            return None
+        seconds = cycle - spell.first_cycle
+        if seconds < self._idle_seconds:
+            return None
+        spell.is_reported = True
+        return Finding(
+            cycle=cycle,
+            kind=resource.finding,
+            scheduler=job.scheduler,
+            pool=job.pool,
+            job_id=job.job_id,
+            detail=f"{job.owner} uses {used:.2g} of {held} {resource.name}, for {seconds} s now",
+        )
+
+    def _purge(self, cycle: int) -> None:
+        self._next_purge = cycle + _MEMORY_SECONDS // 10
+        self._spells = {
+            key: spell
+            for key, spell in self._spells.items()
+            if cycle - spell.last_cycle < _MEMORY_SECONDS
+        }

@@ -1,7 +1,7 @@
 """The join stage: gathers one partition's observations, and decides when a cycle is complete."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from sys import intern
 
@@ -11,79 +11,74 @@ from msgspec.structs import replace
 from jobtide.bus.stage import Checkpoint, RecordPosition, Stage
 from jobtide.events import (
     Event,
-    Figures,
     Finding,
     FindingKind,
     GroupSums,
-    Job,
-    JobUsage,
+    Observation,
     PartialSums,
     PollEnd,
-    Slot,
     Source,
+    SourceKey,
     new_id,
 )
-from jobtide.metrics.join.condor import Observed, join
+from jobtide.metrics.join import Observed, join
 from jobtide.metrics.legacy import rules_for
+from jobtide.metrics.sums import Sums
 from jobtide.processors.processor.idle import IdleWatch
 from jobtide.runtime.settings import AGGREGATOR, Settings
 
-Observation = Slot | Job | JobUsage | Figures | PollEnd
-
 _OPEN_INTERVALS = 2
-# A cycle from the future would, once closed, make every true one late until then.
+# Once a cycle from the future was closed, every cycle before it would count as late.
 _MAX_AHEAD_SECONDS = 600
 _CHUNK_BYTES = 400_000
-_OF_EVERY_AD = ("poll_id", "site", "pool", "accounting_group")
-_REPEATED: dict[type, tuple[str, ...]] = {
-    Slot: (*_OF_EVERY_AD, "state", "activity", "remote_owner", "collector_host"),
-    Job: (*_OF_EVERY_AD, "schedd", "owner", "acct_group", "queue", "remote_pool"),
-}
 
 
 @dataclass
-class _Poll:
-    # By the source's kind and name, then by what tells its events apart.
-    events: defaultdict[tuple[str, str], dict[object, Event]] = field(
+class _ReceivedPoll:
+    """What one partition has received of one poll."""
+
+    # The observations by source and identity, so that a repeated delivery counts once.
+    events: defaultdict[SourceKey, dict[Hashable, Observation]] = field(
         default_factory=lambda: defaultdict(dict)
     )
     end: PollEnd | None = None
 
     def add(self, event: Observation) -> None:
-        # Each decoded event brings its own copy of these few strings: half of its size.
-        for name in _REPEATED.get(type(event), ()):
+        # Each decoded event has its own copies of these strings, and they are half of its size.
+        for name in event.repeated_fields:
             if text := getattr(event, name):
                 setattr(event, name, intern(text))
-        if isinstance(event, Slot):
-            self.events["collector", event.pool][event.position] = event
-        elif isinstance(event, Job):
-            self.events["schedd", event.schedd][event.job_id] = event
-        elif isinstance(event, JobUsage):
-            self.events["nodes", AGGREGATOR][event.key()] = event
-        elif isinstance(event, Figures):
-            source = ("schedd", event.schedd or "") if event.from_schedd else ("status", event.pool)
-            self.events[source][event.kind, event.name, event.schedd] = event
-        else:
-            self.end = event
+        self.events[event.source()][event.identity()] = event
 
     def arrived(self, source: Source) -> int:
-        return len(self.events[source.kind, source.name])
+        return len(self.events[source.key()])
 
     def is_complete(self) -> bool:
+        """Whether its end has arrived, and as many events of each source as the end counts."""
         return self.end is not None and all(self.arrived(s) == s.events for s in self.end.sources)
 
 
 @dataclass
-class _Cycle:
+class _OpenCycle:
+    """What one partition has received of a cycle that it has not closed yet."""
+
     first_offset: int
     deadline: float
-    polls: defaultdict[str, _Poll] = field(default_factory=lambda: defaultdict(_Poll))
-    # Each poller's first complete poll.
-    winners: dict[str, _Poll] = field(default_factory=dict)
+    # By poll id.
+    polls: defaultdict[str, _ReceivedPoll] = field(
+        default_factory=lambda: defaultdict(_ReceivedPoll)
+    )
+    # The poll that counts for each poller, which is its first complete one.
+    chosen: dict[str, _ReceivedPoll] = field(default_factory=dict)
 
 
 class JoinStage(Stage):
-    """Its state is in memory only: replay from the oldest open cycle rebuilds it."""
+    """The stage that joins one partition of the observations, one cycle at a time.
+
+    It closes a cycle when every expected poller has a complete poll in it, or at its deadline. It
+    then publishes the cycle's efficiencies, findings and partial sums. Its state is in memory only,
+    and a replay from the oldest open cycle rebuilds it.
+    """
 
     def __init__(self, partition: int, note: str, settings: Settings) -> None:
         self._partition = partition
@@ -91,28 +86,36 @@ class JoinStage(Stage):
         self._expected = settings.expected_pollers
         self._open_seconds = _OPEN_INTERVALS * settings.interval
         self._last_closed = int(note) if note else -1
-        self._open: dict[int, _Cycle] = {}
+        self._open: dict[int, _OpenCycle] = {}
         self._due: float | None = None
         self._dropped = 0
         self._idle = IdleWatch(settings.processor.idle_seconds, is_resumed=self._last_closed > 0)
         self._orphans: dict[str, int] = {}
 
     def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:
-        assert isinstance(event, Observation)
+        """Raises TypeError for an event that is neither an Observation nor a PollEnd."""
+        if not isinstance(event, (Observation, PollEnd)):
+            raise TypeError(f"a {type(event).__name__} is not an observation")
         is_due = self._due is not None and self._due <= position.epoch
         output = self.tick(position.epoch) if is_due else []
-        if not self._last_closed < event.cycle <= position.epoch + _MAX_AHEAD_SECONDS:
-            return output if position.is_replay else output + self._drop(event)
+        is_timely = self._last_closed < event.cycle <= position.epoch + _MAX_AHEAD_SECONDS
+        if not is_timely:
+            if not position.is_replay:
+                output += self._drop(event)
+            return output
         if (cycle := self._open.get(event.cycle)) is None:
-            # From its first record, so that a poll that reached Kafka late still counts.
+            # The time runs from the first record, so a poll that reached Kafka late still counts.
             deadline = max(position.epoch, event.cycle) + self._open_seconds
-            cycle = self._open[event.cycle] = _Cycle(position.offset, deadline)
+            cycle = self._open[event.cycle] = _OpenCycle(position.offset, deadline)
             self._due = min(each.deadline for each in self._open.values())
         poll = cycle.polls[event.poll_id]
-        poll.add(event)
+        if isinstance(event, Observation):
+            poll.add(event)
+        else:
+            poll.end = event
         if poll.end and poll.is_complete():
-            cycle.winners.setdefault(poll.end.poller, poll)
-            if self._expected <= cycle.winners.keys():
+            cycle.chosen.setdefault(poll.end.poller, poll)
+            if self._expected <= cycle.chosen.keys():
                 output += self._close_up_to(event.cycle)
         return output
 
@@ -127,7 +130,8 @@ class JoinStage(Stage):
         oldest = min((cycle.first_offset for cycle in self._open.values()), default=None)
         return Checkpoint(oldest, str(self._last_closed))
 
-    def _drop(self, event: Observation) -> list[Event]:
+    def _drop(self, event: Observation | PollEnd) -> list[Event]:
+        """Count an event that is too late or too early, and report the count at its poll's end."""
         if not isinstance(event, PollEnd):
             self._dropped += 1
             return []
@@ -140,43 +144,56 @@ class JoinStage(Stage):
             f"partition {self._partition} dropped {dropped} events and the end of "
             f"{event.poller}'s poll for cycle {event.cycle}, {why}"
         )
-        is_news = dropped or self._partition == 0
-        return [Finding(cycle=event.cycle, kind=kind, detail=detail)] if is_news else []
+        # Every partition gets the end, so only the first reports an end that came alone.
+        if dropped or self._partition == 0:
+            return [Finding(cycle=event.cycle, kind=kind, detail=detail)]
+        return []
 
     def _close_up_to(self, last: int) -> list[Event]:
-        """Pollers never go back, so older cycles will get no more either."""
+        """Close that cycle and all older ones, since a poller never returns to an older cycle."""
         closing = {n: self._open.pop(n) for n in sorted(self._open) if n <= last}
         self._last_closed = last
         self._due = min((cycle.deadline for cycle in self._open.values()), default=None)
         return [event for number, cycle in closing.items() for event in self._close(number, cycle)]
 
-    def _close(self, number: int, cycle: _Cycle) -> Iterator[Event]:
-        # A poll that lost events still has its other sources.
+    def _close(self, number: int, cycle: _OpenCycle) -> Iterator[Event]:
+        # A poll that lost events of one source still counts for its other sources.
         for poll in cycle.polls.values():
             if poll.end:
-                cycle.winners.setdefault(poll.end.poller, poll)
-        observed = Observed(number, orphans=self._orphans)
-        polls = {"rules": self._rules.name}
-        partitions = 0
-        for poller, poll in sorted(cycle.winners.items()):
+                cycle.chosen.setdefault(poll.end.poller, poll)
+        observed = Observed(number, self._orphans)
+        ends = []
+        for _, poll in sorted(cycle.chosen.items()):
             assert poll.end
-            # Each partition of the aggregator polls by itself.
-            polls[poller] = "" if poller == AGGREGATOR else poll.end.poll_id
-            partitions = max(partitions, poll.end.partitions)
+            ends.append(poll.end)
             for source in poll.end.sources:
-                if (arrived := poll.arrived(source)) != source.events:
-                    error = (
-                        f"{arrived} of {source.events} events reached partition {self._partition}"
-                    )
-                    source = replace(source, error=error)
-                observed.add(source, poll.events[source.kind, source.name].values())
+                observed.add(self._checked(source, poll), poll.events[source.key()].values())
         joined = join(observed, self._rules)
         self._orphans = joined.orphans
         yield from joined.efficiencies
         yield from joined.findings
         yield from self._idle.findings(number, joined.efficiencies)
-        groups = [GroupSums(**group._asdict(), totals=sums) for group, sums in joined.sums.items()]
-        chunks = list(_chunks([*observed.sources, *groups]))
+        yield from self._partial_sums(number, ends, observed.sources, joined.sums)
+
+    def _checked(self, source: Source, poll: _ReceivedPoll) -> Source:
+        """The source, marked as failed if its events did not all arrive."""
+        arrived = poll.arrived(source)
+        if arrived == source.events:
+            return source
+        error = f"{arrived} of {source.events} events reached partition {self._partition}"
+        return replace(source, error=error)
+
+    def _partial_sums(
+        self, number: int, ends: list[PollEnd], sources: list[Source], sums: Sums
+    ) -> Iterator[PartialSums]:
+        # The rollup writes a cycle only if all partitions agree on these.
+        polls = {"rules": self._rules.name}
+        for end in ends:
+            # Each partition of the aggregator polls by itself, with an id of its own.
+            polls[end.poller] = "" if end.poller == AGGREGATOR else end.poll_id
+        partitions = max([0, *(end.partitions for end in ends)])
+        groups = [GroupSums(**group._asdict(), totals=totals) for group, totals in sums.items()]
+        chunks = list(_chunks([*sources, *groups]))
         attempt = new_id()
         for index, chunk in enumerate(chunks):
             yield PartialSums(
@@ -193,7 +210,7 @@ class JoinStage(Stage):
 
 
 def _chunks(rows: list[Source | GroupSums]) -> Iterator[list[Source | GroupSums]]:
-    """At least one chunk, each well under Kafka's default limit of 1 MB a message."""
+    """Split the rows into one or more chunks, each well under Kafka's default limit of 1 MB."""
     chunk: list[Source | GroupSums] = []
     size = 0
     for row in rows:

@@ -7,17 +7,19 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from jobtide.bus.stage import Checkpoint, RecordPosition, Stage
-from jobtide.events import Event, Finding, FindingKind, Metric, PartialSums, Source
+from jobtide.events import Event, Finding, FindingKind, Metric, PartialSums, Source, SourceKey
 from jobtide.metrics.legacy import rules_for
 from jobtide.metrics.points import answered_origins, points, source_findings
-from jobtide.metrics.sums import Group, Sums
+from jobtide.metrics.sums import SeriesGroup, Sums
 from jobtide.processors.processor.closing_zeros import ClosingZeros
 from jobtide.runtime.health import Health
 from jobtide.runtime.settings import AGGREGATOR, Settings
 
 
 @dataclass
-class _Cycle:
+class _CycleSums:
+    """The merged sums of one cycle, from the partitions that have sent all their chunks."""
+
     first_offset: int
     partitions: int = 0
     # Chunks by partition and attempt, until one attempt of the partition is whole.
@@ -26,10 +28,11 @@ class _Cycle:
     )
     # The polls that each whole partition used.
     polls: dict[int, dict[str, str]] = field(default_factory=dict)
-    sources: dict[tuple[str, str], Source] = field(default_factory=dict)
+    sources: dict[SourceKey, Source] = field(default_factory=dict)
     sums: Sums = field(default_factory=Sums)
 
     def add(self, chunk: PartialSums) -> None:
+        """Keep a chunk. Only the first whole attempt of each partition is merged."""
         if chunk.partition in self.polls:
             return
         self.chunks[chunk.partition, chunk.attempt][chunk.chunk] = chunk
@@ -39,13 +42,14 @@ class _Cycle:
         self.partitions = max(self.partitions, chunk.partitions)
         for each in self.chunks.pop((chunk.partition, chunk.attempt)).values():
             for source in each.sources:
-                known = self.sources.setdefault((source.kind, source.name), source)
+                known = self.sources.setdefault(source.key(), source)
                 if source.error and not known.error:
-                    self.sources[source.kind, source.name] = source
+                    self.sources[source.key()] = source
             for row in each.groups:
-                self.sums.add(Group(row.origin, row.base, row.kind, row.name), row.totals)
+                self.sums.add(SeriesGroup(row.origin, row.base, row.kind, row.name), row.totals)
 
     def missing(self) -> list[int]:
+        """The partitions whose sums have not arrived."""
         return [number for number in range(self.partitions or 1) if number not in self.polls]
 
     def is_complete(self) -> bool:
@@ -58,14 +62,20 @@ class _Cycle:
 
 
 class RollupStage(Stage):
+    """The stage that merges all partitions' sums, and publishes each cycle's metrics.
+
+    A cycle is written when every partition has sent its sums from the same polls. An older cycle
+    that is still open then becomes a gap, with a finding. The state is in memory only.
+    """
+
     def __init__(self, note: str, settings: Settings, health: Health) -> None:
         self._rules = rules_for(settings)
         self._expected = settings.expected_pollers
         self._health = health
         self._zeros = ClosingZeros(settings.interval)
-        self._open: dict[int, _Cycle] = {}
+        self._open: dict[int, _CycleSums] = {}
         self._last_closed = -1
-        # The last written cycle is replayed in silence, to learn which series it had.
+        # The last written cycle is replayed without output, to learn which series it had.
         self._written_before = int(note) if note else -1
         self._last_offset: int | None = None
 
@@ -74,7 +84,7 @@ class RollupStage(Stage):
         if event.cycle <= self._last_closed:
             return ()
         if (cycle := self._open.get(event.cycle)) is None:
-            cycle = self._open[event.cycle] = _Cycle(position.offset)
+            cycle = self._open[event.cycle] = _CycleSums(position.offset)
         cycle.add(event)
         if not cycle.is_complete():
             return ()
@@ -92,11 +102,13 @@ class RollupStage(Stage):
 
     def checkpoint(self) -> Checkpoint:
         offsets = [cycle.first_offset for cycle in self._open.values()]
-        offsets += [] if self._last_offset is None else [self._last_offset]
+        if self._last_offset is not None:
+            offsets.append(self._last_offset)
         last = max(self._last_closed, self._written_before)
         return Checkpoint(min(offsets, default=None), str(last))
 
-    def _write(self, number: int, cycle: _Cycle) -> list[Event]:
+    def _write(self, number: int, cycle: _CycleSums) -> list[Event]:
+        """The findings and metrics of a complete cycle."""
         disputed = cycle.disputed()
         if AGGREGATOR in disputed:
             # Slurm's series are then a gap. HTCondor's jobs still have their schedd's figures.
@@ -117,7 +129,7 @@ class RollupStage(Stage):
             detail = f"{poller} ended no poll in cycle {number}"
             events.append(Finding(cycle=number, kind=FindingKind.POLLER_MISSING, detail=detail))
         found = list(points(cycle.sums, sources, self._rules))
-        if self._rules.writes_status:
+        if self._rules.writes_zeros:
             found += self._zeros.after(number, found, answered_origins(sources))
         return events + [
             Metric(
@@ -127,7 +139,7 @@ class RollupStage(Stage):
         ]
 
 
-def _incomplete(number: int, cycle: _Cycle) -> Finding:
+def _incomplete(number: int, cycle: _CycleSums) -> Finding:
     why = f"partitions {cycle.missing()} sent no sums" if cycle.partitions else "no poll ended"
     return Finding(
         cycle=number, kind=FindingKind.CYCLE_GAP, detail=f"cycle {number} is a gap: {why}"

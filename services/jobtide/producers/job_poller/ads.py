@@ -1,10 +1,14 @@
+"""The job ad, as the job poller reads it."""
+
 from jobtide.sources.condor.ads import Ad, Real, Text, Whole, attribute
 
-# Running, transferring output, suspended: the job holds its slot.
+# The values of JobStatus in which a job holds its slot: running, transferring output, suspended.
 RUNNING = (2, 6, 7)
 
 
 class JobAd(Ad):
+    """The attributes that are read from the ad of a job in the queue."""
+
     my_types = ("job",)
     identifying_attributes = ("status",)
 

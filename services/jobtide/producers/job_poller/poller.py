@@ -1,4 +1,4 @@
-"""Ask every schedd for its running jobs, and turn each ad into a Job.
+"""The job poller's poll: each schedd's running jobs as Jobs, and its queue as Figures.
 
 Every few cycles the same query takes the waiting jobs too, and their totals are repeated until the
 next time.
@@ -6,10 +6,11 @@ next time.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from jobtide.events import Event, Figures, Job, Source
 from jobtide.producers.job_poller.ads import RUNNING, JobAd
-from jobtide.producers.job_poller.queue import Totals, queue_totals
+from jobtide.producers.job_poller.queue import QueueTotals, queue_totals
 from jobtide.sources.condor.interface import AdSource, Answer, Query
 
 ALL_JOBS = Query(JobAd, unneeded=("MyType",))
@@ -22,61 +23,88 @@ RUNNING_JOBS = Query(
 _WITH_RAW_RSS = replace(RUNNING_JOBS, unneeded=(*RUNNING_JOBS.unneeded, "ResidentSetSize"))
 
 
+class _CountedQueue(NamedTuple):
+    """A schedd's queue totals, and the number of the poll that counted them."""
+
+    totals: QueueTotals
+    poll: int
+
+
 class JobPoller:
+    """Polls every schedd, and keeps each one's queue totals between the polls that count them."""
+
     def __init__(self, source: AdSource, queue_every: int) -> None:
+        """Every `queue_every` polls it asks for the waiting jobs too; with 0 it never does."""
         self._source = source
         self._queue_every = queue_every
         self._polls = 0
         self._next_queue_poll = 0
-        self._needs_rounded = True
-        # Each schedd's totals, and the poll that they are from.
-        self._queues: dict[str, tuple[Totals, int]] = {}
+        self._needs_rounded_rss = True
+        self._queues: dict[str, _CountedQueue] = {}
 
     def poll(self, cycle: int, poll_id: str) -> Iterator[tuple[Source, Sequence[Event]]]:
+        """Ask every schedd, and yield each answer's status and events as it comes.
+
+        It is called once a cycle. A schedd that fails is a status with an error. Only a bad file
+        raises: InputError.
+        """
         self._polls += 1
         with_queue = self._queue_every > 0 and self._polls >= self._next_queue_poll
         if with_queue:
             self._next_queue_poll = self._polls + self._queue_every
-        query = ALL_JOBS if with_queue else RUNNING_JOBS if self._needs_rounded else _WITH_RAW_RSS
-        self._needs_rounded = False
+            query = ALL_JOBS
+        elif self._needs_rounded_rss:
+            query = RUNNING_JOBS
+        else:
+            query = _WITH_RAW_RSS
+        self._needs_rounded_rss = False
         for answer in self._source.ask_schedds(query, cycle):
-            self._needs_rounded |= bool(answer.error) or any(map(_lacks_raw_rss, answer.ads))
+            if answer.error or any(map(_lacks_raw_rss, answer.ads)):
+                self._needs_rounded_rss = True
             totals = self._totals(answer, cycle, with_queue) if answer.kind == "schedd" else {}
-            where = {"pool": answer.pool.label, "schedd": answer.name}
             figures = [
                 Figures(
                     cycle=cycle,
                     poll_id=poll_id,
+                    pool=answer.pool.label,
+                    schedd=answer.name,
                     from_schedd=True,
-                    kind=kind,
-                    name=name,
+                    kind=group.kind,
+                    name=group.name,
                     values=values,
-                    **where,
                 )
-                for (kind, name), values in totals.items()
+                for group, values in totals.items()
             ]
             unusable = sum(not ad.job_id or ad.status is None for ad in answer.ads)
             yield answer.status(unusable), [*jobs_in(answer, cycle, poll_id), *figures]
 
-    def _totals(self, answer: Answer[JobAd], cycle: int, with_queue: bool) -> Totals:
+    def _totals(self, answer: Answer[JobAd], cycle: int, with_queue: bool) -> QueueTotals:
+        """The queue totals to send for a schedd. It leaves only running jobs in the answer."""
         if answer.name not in self._queues and not with_queue:
-            self._next_queue_poll = self._polls + 1  # a new schedd should not wait its turn
-        totals, poll = self._queues.setdefault(answer.name, ({}, self._polls))
-        if with_queue and not answer.error:
-            totals, poll = queue_totals(answer.ads, answer.epoch or cycle, totals), self._polls
-            self._queues[answer.name] = totals, poll
+            # A new schedd should not have to wait for the next regular count.
+            self._next_queue_poll = self._polls + 1
+        queue = self._queues.setdefault(answer.name, _CountedQueue({}, self._polls))
+        if answer.error:
+            return {}
+        if with_queue:
+            totals = queue_totals(answer.ads, answer.epoch or cycle, queue.totals)
+            queue = self._queues[answer.name] = _CountedQueue(totals, self._polls)
             answer.ads = list(filter(RUNNING_JOBS.matches, answer.ads))
-        # One missed turn is bridged; after that, a gap is more honest than old figures.
-        return {} if answer.error or self._polls - poll >= 2 * self._queue_every else totals
+        # The old totals stand in for one missed count. After that the series have a gap.
+        is_stale = self._polls - queue.poll >= 2 * self._queue_every
+        return {} if is_stale else queue.totals
 
 
 def _lacks_raw_rss(ad: JobAd) -> bool:
-    """Only a schedd that rounds memory figures, as by default it does, keeps raw ones too."""
+    """Whether the job has been sampled, yet has no ResidentSetSize_RAW.
+
+    Only a schedd that rounds memory figures, which is the default, keeps the raw ones too.
+    """
     return ad.raw_rss_kib is None and bool(ad.rss_kib or ad.sampled_age_seconds)
 
 
 def jobs_in(answer: Answer[JobAd], cycle: int, poll_id: str) -> list[Job]:
-    """Each job once, by its last ad. Empties the answer, so that it is not held twice."""
+    """A Job for each id, from its last ad. It empties the answer, so that it is not held twice."""
     jobs: dict[str, Job] = {}
     site, pool = answer.pool.site, answer.pool.label
     while answer.ads:

@@ -1,4 +1,4 @@
-"""Ask each pool's collector for its slots, and turn each ad into a Slot; then for the rest."""
+"""The slot poller's poll: each collector's slot ads as Slots, and its other ads as Figures."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +11,8 @@ from jobtide.sources.condor.interface import AdSource, Answer, Query
 
 
 class SlotAd(Ad):
+    """The attributes that are read from a slot's ad."""
+
     my_types = ("machine", "slot")
     identifying_attributes = ("name", "state")
 
@@ -33,20 +35,26 @@ class SlotAd(Ad):
 
 
 def poll(source: AdSource, cycle: int, poll_id: str) -> Iterator[tuple[Source, Sequence[Event]]]:
+    """Ask every collector, and yield each answer's status and events as it comes.
+
+    A collector that fails is a status with an error. Only a bad file raises: InputError.
+    """
     answered = set()
     for answer in source.ask_collectors(Query(SlotAd), cycle):
-        answered |= set() if answer.error else {answer.name}
+        if not answer.error:
+            answered.add(answer.name)
         yield answer.status(), slots_in(answer, cycle, poll_id)
-    for status in source.ask_collectors(Query(StatusAd), cycle) if answered else ():
-        if status.name in answered:
-            yield (
-                replace(status.status(), kind="status", skipped=0),
-                figures_in(status, cycle, poll_id),
-            )
+    if not answered:
+        return
+    for status_answer in source.ask_collectors(Query(StatusAd), cycle):
+        if status_answer.name in answered:
+            # The first query has already counted the entries that are no ads.
+            status = replace(status_answer.status(), kind="status", skipped=0)
+            yield status, figures_in(status_answer, cycle, poll_id)
 
 
 def slots_in(answer: Answer[SlotAd], cycle: int, poll_id: str) -> list[Slot]:
-    """Empties the answer as it goes, so that a large pool is not held twice."""
+    """A Slot for each ad. It empties the answer, so that a large pool is not held twice."""
     slots = []
     later_names: set[str | None] = set()
     while answer.ads:

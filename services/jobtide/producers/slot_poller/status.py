@@ -1,13 +1,18 @@
-"""What the collector knows of queues, shares and daemons. It costs the schedds nothing."""
+"""The figures of queues, shares and daemons, from ads that the collector already has."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from jobtide.events import Figures
+from jobtide.metrics.catalogue import kinds
+from jobtide.metrics.catalogue.entries import GroupKind
 from jobtide.sources.condor.ads import Ad, Flag, Real, Text, Whole, attribute
 from jobtide.sources.condor.interface import Answer
 
 
 class StatusAd(Ad):
+    """The attributes that are read from schedd, submitter, accounting and negotiator ads."""
+
     my_types = ("scheduler", "submitter", "accounting", "negotiator")
 
     name: Text = attribute("Name")
@@ -27,58 +32,54 @@ class StatusAd(Ad):
     used: Real = attribute("WeightedResourcesUsed")
 
 
-def _groups(
-    ad: StatusAd, name: str
-) -> Iterator[tuple[str, str, str | None, dict[str, float | None]]]:
-    """Kind, name, schedd and values."""
+class _AdFigures(NamedTuple):
+    """What one ad says about one group of series. A value that it lacks is None."""
+
+    kind: GroupKind
+    name: str
+    values: dict[str, float | None]
+    schedd: str | None = None
+
+
+def _figures_of(ad: StatusAd, name: str) -> Iterator[_AdFigures]:
+    values: dict[str, float | None]
     duty = {"duty_percent": None if ad.duty_cycle is None else 100 * ad.duty_cycle}
     match (ad.my_type or "").lower():
         case "scheduler":
-            yield (
-                "queue.schedd",
-                name,
-                name,
-                {"idle": ad.total_idle, "held": ad.total_held, "running": ad.total_running},
-            )
-            yield "daemon.schedd", name, name, duty
+            values = {"idle": ad.total_idle, "held": ad.total_held, "running": ad.total_running}
+            yield _AdFigures(kinds.QUEUE_SCHEDD, name, values, schedd=name)
+            yield _AdFigures(kinds.DAEMON_SCHEDD, name, duty, schedd=name)
         case "submitter":
-            yield (
-                "queue.submitter",
-                name,
-                ad.schedd,
-                {"idle": ad.idle, "held": ad.held, "running": ad.running},
-            )
+            values = {"idle": ad.idle, "held": ad.held, "running": ad.running}
+            yield _AdFigures(kinds.QUEUE_SUBMITTER, name, values, schedd=ad.schedd)
         case "negotiator":
-            yield "daemon.negotiator", name, None, duty | {"cycle_seconds": ad.cycle_seconds}
+            values = duty | {"cycle_seconds": ad.cycle_seconds}
+            yield _AdFigures(kinds.DAEMON_NEGOTIATOR, name, values)
         case "accounting" if ad.is_group:
-            yield (
-                "priority.group",
-                "none" if name == "<none>" else name,
-                None,
-                {"quota": ad.quota, "used": ad.used},
-            )
+            values = {"quota": ad.quota, "used": ad.used}
+            yield _AdFigures(kinds.PRIORITY_GROUP, "none" if name == "<none>" else name, values)
         case "accounting":
-            yield (
-                "priority.user",
-                name,
-                None,
-                {"effective": ad.priority, "factor": ad.factor, "used": ad.used},
-            )
+            values = {"effective": ad.priority, "factor": ad.factor, "used": ad.used}
+            yield _AdFigures(kinds.PRIORITY_USER, name, values)
 
 
 def figures_in(answer: Answer[StatusAd], cycle: int, poll_id: str) -> list[Figures]:
-    """Of ads with one name, as a pair of negotiators sends, the last counts."""
-    figures = {}
+    """The answer's Figures. Of ads with one name, as two negotiators send, the last counts."""
+    by_identity = {}
     for ad in answer.ads:
-        for kind, name, schedd, values in _groups(ad, ad.name) if ad.name else ():
-            if known := {key: value for key, value in values.items() if value is not None}:
-                figures[kind, name, schedd] = Figures(
+        if not ad.name:
+            continue
+        for found in _figures_of(ad, ad.name):
+            known = {name: value for name, value in found.values.items() if value is not None}
+            if known:
+                figures = Figures(
                     cycle=cycle,
                     poll_id=poll_id,
                     pool=answer.name,
-                    schedd=schedd,
-                    kind=kind,
-                    name=name,
+                    schedd=found.schedd,
+                    kind=found.kind.path,
+                    name=found.name,
                     values=known,
                 )
-    return list(figures.values())
+                by_identity[figures.identity()] = figures
+    return list(by_identity.values())

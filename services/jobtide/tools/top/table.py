@@ -1,4 +1,4 @@
-"""One cycle's metrics as tables."""
+"""The screen of `jobtide top`: one cycle's metrics as tables of pools, owners, jobs and sources."""
 
 import time
 from collections import defaultdict
@@ -9,100 +9,127 @@ from rich.table import Table
 from rich.text import Text
 
 from jobtide.events import JobEfficiency
+from jobtide.metrics.catalogue import kinds
+from jobtide.metrics.catalogue.entries import GroupKind, Totals
 from jobtide.metrics.cycles import idle_cores
+from jobtide.metrics.group_paths import OWN_PART, GroupPath, PoolPath, SourcePath, parse_group
 from jobtide.tools.formatting import printable
 
-Values = dict[str, float]
-
 _MAX_ROWS = 8
+_LOW_EFFICIENCY_PERCENT = 50
 
 
 def cycle_view(
     cycle: int, values: Mapping[str, float], prefix: str, jobs: Sequence[JobEfficiency]
 ) -> RenderableType:
-    groups: defaultdict[tuple[str, ...], Values] = defaultdict(dict)
-    for path, value in values.items():
-        *group, name = path.removeprefix(f"{prefix}.").split(".")
-        groups[tuple(group)][name] = value
+    """The screen for a cycle, from its values by path and the jobs to list."""
+    groups: dict[GroupPath, Totals] = {}
+    sources: dict[SourcePath, Totals] = {}
+    by_group_path = _by_group_path(values, prefix)
+    for path, series in by_group_path.items():
+        group = parse_group(path)
+        if isinstance(group, SourcePath):
+            sources[group] = series
+        elif group and group.pool.scheduler != OWN_PART:
+            groups[group] = series
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(cycle))
     parts: list[RenderableType] = [Text(f"jobtide  {when}  {len(values)} series", "bold")]
-    if down := sum(each.get("up") == 0 for each in groups.values()):
-        # A small terminal cuts off the table of sources.
+    if down := sum(series.get("up") == 0 for series in by_group_path.values()):
+        # This is said at the top because a small terminal cuts off the table of sources.
         parts.append(Text(f"sources down: {down}", "bold red"))
-    for pool in sorted({group[:3] for group in groups if group[0] != "jobtide"}):
-        parts += [Text(), _summary(pool, groups), _owners(pool, groups)]
-    parts += [Text(), _jobs(jobs)] if jobs else []
-    return Group(*parts, Text(), _sources(groups))
+    for pool in sorted({group.pool for group in groups}):
+        parts += [Text(), _pool_summary(pool, groups), _owners_table(pool, groups)]
+    if jobs:
+        parts += [Text(), _jobs_table(jobs)]
+    return Group(*parts, Text(), _sources_table(sources))
 
 
-def new_table(*headers: str, left: int = 1) -> Table:
-    """The first `left` columns hold names, the rest numbers."""
+def _by_group_path(values: Mapping[str, float], prefix: str) -> dict[str, Totals]:
+    by_group_path: defaultdict[str, Totals] = defaultdict(dict)
+    for path, value in values.items():
+        group_path, _, series = path.removeprefix(f"{prefix}.").rpartition(".")
+        by_group_path[group_path][series] = value
+    return by_group_path
+
+
+def _new_table(*headers: str, left: int = 1) -> Table:
+    """An empty table. The first `left` columns hold names, and the rest numbers."""
     table = Table(box=None, header_style="dim", pad_edge=False)
     for index, header in enumerate(headers):
         table.add_column(header, justify="left" if index < left else "right", overflow="fold")
     return table
 
 
-def number(value: float | None, unit: str = "", digits: int = 0) -> str:
+def _add_count_of_hidden_rows(table: Table, rows: int) -> None:
+    if rows > _MAX_ROWS:
+        table.add_row(Text(f"and {rows - _MAX_ROWS} more", "dim"))
+
+
+def _cell(value: float | None, unit: str = "", digits: int = 0) -> str:
     return "-" if value is None else f"{value:,.{digits}f}{unit}"
 
 
-def _summary(pool: tuple[str, ...], groups: Mapping[tuple[str, ...], Values]) -> Text:
-    def of(kind: str) -> Values:
-        return groups.get((*pool, kind), {})
+def _pool_summary(pool: PoolPath, groups: Mapping[GroupPath, Totals]) -> Text:
+    def series_of(kind: GroupKind) -> Totals:
+        return groups.get(GroupPath(pool, kind.path), {})
 
-    facts = [
-        f"{kind} {number(of(kind).get('Busy', 0))} busy, {number(of(kind).get('Idle', 0))} idle"
-        for kind in ("slots", "cpus")
-        if of(kind)
-    ]
-    facts.append(f"efficiency {number(of('metrics').get('efficiency'), ' %')}")
-    if "coverage" in of("join"):
-        facts.append(f"coverage {number(of('join')['coverage'], ' %')}")
+    facts = []
+    for kind in (kinds.SLOTS, kinds.CPUS):
+        if by_state := series_of(kind):
+            busy, idle = _cell(by_state.get("Busy", 0)), _cell(by_state.get("Idle", 0))
+            facts.append(f"{kind.path} {busy} busy, {idle} idle")
+    facts.append(f"efficiency {_cell(series_of(kinds.POOL).get('efficiency'), ' %')}")
+    if (coverage := series_of(kinds.JOIN).get("coverage")) is not None:
+        facts.append(f"coverage {_cell(coverage, ' %')}")
     return Text.assemble((" ".join(pool), "bold cyan"), "\n", "; ".join(facts))
 
 
-def _idle_cores(values: Values) -> float | None:
-    if "efficiency" not in values:
+def _owner_idle_cores(series: Totals) -> float | None:
+    if "efficiency" not in series:
         return None
-    cores = values.get("measuredcores", values.get("cores", 0))
-    return max(cores * (1 - values["efficiency"] / 100), 0)
+    cores = series.get("measuredcores", series.get("cores", 0))
+    return max(cores * (1 - series["efficiency"] / 100), 0)
 
 
-def _owners(pool: tuple[str, ...], groups: Mapping[tuple[str, ...], Values]) -> Table:
-    owners = [(key[4], each) for key, each in groups.items() if key[:4] == (*pool, "owner")]
-    owners = [(name, each) for name, each in owners if each.get("cores") or each.get("Cores")]
-    owners.sort(key=lambda owner: (-(_idle_cores(owner[1]) or 0), owner[0]))
-    table = new_table("owner", "cores", "efficiency", "idle cores")
-    for name, each in owners[:_MAX_ROWS]:
-        efficiency = each.get("efficiency")
+def _owners_table(pool: PoolPath, groups: Mapping[GroupPath, Totals]) -> Table:
+    """The owners that hold cores, those with the most idle cores first."""
+    owners: dict[str, Totals] = {}
+    for group, series in groups.items():
+        is_owner_in_pool = group.kind == kinds.OWNER.path and group.pool == pool
+        if is_owner_in_pool and (series.get("cores") or series.get("Cores")):
+            owners[group.name or ""] = series
+    names = sorted(owners, key=lambda name: (-(_owner_idle_cores(owners[name]) or 0), name))
+    table = _new_table("owner", "cores", "efficiency", "idle cores")
+    for name in names[:_MAX_ROWS]:
+        series = owners[name]
+        efficiency = series.get("efficiency")
+        is_low = (efficiency or 100) < _LOW_EFFICIENCY_PERCENT
         table.add_row(
             Text(printable(name)),
-            number(each.get("cores", each.get("Cores"))),
-            Text(number(efficiency, " %"), "red" if (efficiency or 100) < 50 else ""),
-            number(_idle_cores(each), digits=1),
+            _cell(series.get("cores", series.get("Cores"))),
+            Text(_cell(efficiency, " %"), "red" if is_low else ""),
+            _cell(_owner_idle_cores(series), digits=1),
         )
-    if len(owners) > _MAX_ROWS:
-        table.add_row(Text(f"and {len(owners) - _MAX_ROWS} more", "dim"))
+    _add_count_of_hidden_rows(table, len(owners))
     return table
 
 
-def _jobs(jobs: Sequence[JobEfficiency]) -> Table:
-    table = new_table("job", "owner", "cores", "idle cores", left=2)
+def _jobs_table(jobs: Sequence[JobEfficiency]) -> Table:
+    table = _new_table("job", "owner", "cores", "idle cores", left=2)
     for job in jobs:
         names = (Text(printable(name)) for name in (job.key(), job.owner or "-"))
-        table.add_row(*names, number(job.cores), number(idle_cores(job), digits=1))
+        table.add_row(*names, _cell(job.cores), _cell(idle_cores(job), digits=1))
     return table
 
 
-def _sources(groups: Mapping[tuple[str, ...], Values]) -> Table:
-    sources = [(key[2:], each) for key, each in groups.items() if key[:2] == ("jobtide", "source")]
-    sources.sort(key=lambda source: (source[1].get("up", 0), source[0]))
-    table = new_table("source", "state", "ads", "seconds", left=2)
-    for name, each in sources[:_MAX_ROWS]:
-        state = Text("up", "green") if each.get("up") else Text("DOWN", "bold red")
-        seconds = number(each.get("seconds"), digits=2)
-        table.add_row(Text(" ".join(name)), state, number(each.get("ads")), seconds)
-    if len(sources) > _MAX_ROWS:
-        table.add_row(Text(f"and {len(sources) - _MAX_ROWS} more", "dim"))
+def _sources_table(sources: Mapping[SourcePath, Totals]) -> Table:
+    """The sources, those that are down first."""
+    ordered = sorted(sources, key=lambda source: (sources[source].get("up", 0), source))
+    table = _new_table("source", "state", "ads", "seconds", left=2)
+    for source in ordered[:_MAX_ROWS]:
+        series = sources[source]
+        state = Text("up", "green") if series.get("up") else Text("DOWN", "bold red")
+        seconds = _cell(series.get("seconds"), digits=2)
+        table.add_row(Text(" ".join(source)), state, _cell(series.get("ads")), seconds)
+    _add_count_of_hidden_rows(table, len(sources))
     return table

@@ -1,0 +1,129 @@
+"""The series of queues, shares and daemons, and of the sources' health."""
+
+from jobtide.metrics.catalogue import kinds
+from jobtide.metrics.catalogue.entries import HTCONDOR_ONLY, Aggregation, Mean, Merge, Series
+
+QUEUE_STATES = ("idle", "held", "running")
+WAITING_STATES = ("idle", "held")
+
+FROM_COLLECTOR = (
+    *(
+        Series(
+            state,
+            (kinds.QUEUE_SCHEDD,),
+            "jobs",
+            "The schedd's jobs in that state",
+            details="These are its own totals, which leave out scheduler and local universe jobs. "
+            "Without its ad, they are counted as for queue.total",
+        )
+        for state in QUEUE_STATES
+    ),
+    *(
+        Series(
+            state,
+            (kinds.QUEUE_SUBMITTER,),
+            "jobs",
+            "The submitter's jobs in that state",
+            details="Its name is the one that the negotiator goes by, such as "
+            "`group_a_ana@example_org`",
+        )
+        for state in QUEUE_STATES
+    ),
+    Series(
+        "effective",
+        (kinds.PRIORITY_USER,),
+        "number",
+        "The user's effective priority, of which the lower goes first",
+    ),
+    Series("factor", (kinds.PRIORITY_USER,), "number", "The user's priority factor"),
+    Series(
+        "quota",
+        (kinds.PRIORITY_GROUP,),
+        "weighted slots",
+        "The group's effective quota",
+        details="The root group is `none`",
+    ),
+    Series("used", (kinds.PRIORITY_USER, kinds.PRIORITY_GROUP), "weighted slots", "Slots in use"),
+    Series(
+        "duty_percent",
+        (kinds.DAEMON_SCHEDD, kinds.DAEMON_NEGOTIATOR),
+        "percent",
+        "How busy the daemon was lately",
+        details="Near 100 it is falling behind",
+    ),
+    Series(
+        "cycle_seconds",
+        (kinds.DAEMON_NEGOTIATOR,),
+        "seconds",
+        "How long the last negotiation cycle took",
+    ),
+    Series(
+        "cpus",
+        (kinds.STRANDED,),
+        "cores",
+        "Free CPUs of partitionable slots with under `queue.stranded_below_mib` of memory left",
+    ),
+    Series("machines", (kinds.STRANDED,), "slots", "Partitionable slots that have stranded CPUs"),
+)
+
+_QUEUE_KINDS = (kinds.QUEUE_TOTAL, kinds.QUEUE_OWNER)
+FROM_SCHEDDS = (
+    *(
+        Series(
+            state,
+            _QUEUE_KINDS,
+            "jobs",
+            "Jobs in that state, as `condor_q` counts them",
+            details="`running` includes suspended and transferring ones",
+        )
+        for state in QUEUE_STATES
+    ),
+    *(
+        Series(
+            f"mean_{state}_seconds",
+            _QUEUE_KINDS,
+            "seconds",
+            "How long the waiting jobs have been in that state, on average",
+            derivation=Mean(f"total_{state}_seconds", f"timed_{state}", beside="running"),
+        )
+        for state in WAITING_STATES
+    ),
+    *(
+        Series(
+            f"longest_{state}_seconds",
+            _QUEUE_KINDS,
+            "seconds",
+            "The longest time that a waiting job has been in that state",
+            merge=Merge.MAX,
+        )
+        for state in WAITING_STATES
+    ),
+    Series("jobs", (kinds.QUEUE_HOLD_CODE,), "jobs", "Held jobs by `HoldReasonCode`"),
+)
+
+SOURCES = (
+    Series(
+        "up",
+        (kinds.SOURCE,),
+        "0 or 1",
+        "1 if the source's whole answer reached the processor, else 0",
+        details="The reason is a `source_down` finding",
+        aggregation=Aggregation.MIN,
+    ),
+    Series(
+        "seconds",
+        (kinds.SOURCE,),
+        "seconds",
+        "How long the source took to answer or fail",
+        schedulers=HTCONDOR_ONLY,
+        aggregation=Aggregation.MAX,
+    ),
+    Series(
+        "ads",
+        (kinds.SOURCE,),
+        "ads",
+        "Slots, or running jobs, in the source's answer",
+        details="Not written when it is down",
+        schedulers=HTCONDOR_ONLY,
+    ),
+)

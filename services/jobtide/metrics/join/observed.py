@@ -1,0 +1,45 @@
+"""The input and the result of the join."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import TypeVar, cast
+
+from jobtide.events import Event, Finding, JobEfficiency, Observation, Source
+from jobtide.metrics.sums import Sums
+
+_O = TypeVar("_O", bound=Observation)
+
+
+class Observed:
+    """One cycle's sources, and the observations of those that answered."""
+
+    def __init__(self, cycle: int, orphans: Mapping[str, int] | None = None) -> None:
+        """`orphans` is `Joined.orphans` of the cycle before."""
+        self.cycle = cycle
+        self.orphans = orphans or {}
+        self.sources: list[Source] = []
+        self._events: defaultdict[type[Event], list[Event]] = defaultdict(list)
+
+    def add(self, source: Source, events: Iterable[Event]) -> None:
+        """Add a source with its events. If it failed they may be incomplete, and are left out."""
+        self.sources.append(source)
+        if not source.error:
+            for event_class, alike in groupby(events, type):
+                self._events[event_class].extend(alike)
+
+    def all(self, event_class: type[_O]) -> Sequence[_O]:
+        """The observations of one class, in the order in which they were added."""
+        return cast(list[_O], self._events[event_class])
+
+
+@dataclass
+class Joined:
+    """The result of the join, to which each scheduler adds."""
+
+    efficiencies: list[JobEfficiency] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    sums: Sums = field(default_factory=Sums)
+    # For how many cycles each HTCondor cgroup has been without its job.
+    orphans: dict[str, int] = field(default_factory=dict)

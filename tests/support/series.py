@@ -1,0 +1,62 @@
+"""Paths for the catalogue's series, and a cycle in which the rules write all of them."""
+
+from jobtide.cli.collect import observe
+from jobtide.events import JobUsage, Source
+from jobtide.metrics.catalogue import kinds
+from jobtide.runtime.settings import AGGREGATOR
+from tests.support.ads import NOW, Cluster, free_slot, job, settings, slot
+
+
+def example_path(kind, series, name="ana"):
+    """A path of the series in that kind of group, without the prefix."""
+    if kind is kinds.SOURCE:
+        return f"jobtide.source.schedd.{name}.{series.name}"
+    group = f"{kind.path}.{name}" if kind.has_names else kind.path
+    return f"condor.site.cm.{group}.{series.name}"
+
+
+def full_cycle():
+    """An Observed with something for every rule. A rule for a new input needs that input here."""
+    in_use = {"CPUsUsage": 0.5, "Memory": 2048, "ResidentSetSize": 1000}
+    in_use |= {"GPUs": 1, "GPUsAverageUsage": 0.5}
+    duty = {"RecentDaemonCoreDutyCycle": 0.5}
+    counts = {"IdleJobs": 1, "HeldJobs": 1, "RunningJobs": 1}
+    totals = {f"Total{name}": count for name, count in counts.items()}
+    share = {"MyType": "Accounting", "WeightedResourcesUsed": 1}
+    collector_ads = [
+        slot(1, AccountingGroup="g.ana", COLLECTOR_HOST_STRING="cm.example.org", **in_use),
+        free_slot(2, PartitionableSlot=True, Memory=0),
+        {"MyType": "Scheduler", "Name": "ap1.example.org", **duty, **totals},
+        {"MyType": "Submitter", "Name": "ana", "ScheddName": "ap1.example.org", **counts},
+        {"MyType": "Negotiator", "Name": "cm", "LastNegotiationCycleDuration0": 1, **duty},
+        {"Name": "ana", "Priority": 1, "PriorityFactor": 1, **share},
+        {"Name": "g", "IsAccountingGroup": True, "EffectiveQuota": 1, **share},
+    ]
+    jobs = [
+        job(1),
+        job(2, JobStatus=1, EnteredCurrentStatus=NOW - 5),
+        job(3, JobStatus=5, EnteredCurrentStatus=NOW - 5, HoldReasonCode=34),
+    ]
+    observed = observe(Cluster(collector_ads, jobs), NOW, settings())
+    observed.add(Source(kind="nodes", name=AGGREGATOR, site=""), [slurm_usage()])
+    return observed
+
+
+def slurm_usage():
+    return JobUsage(
+        cycle=NOW,
+        poll_id="poll",
+        scheduler="slurm",
+        cluster="hpc",
+        job_id="7",
+        user="ana",
+        start_epoch=NOW - 100,
+        nodes=("a",),
+        node_cores=(2,),
+        node_cpu_seconds=(100.0,),
+        node_window_seconds=(100.0,),
+        used_cores=1.0,
+        rss_bytes=1000,
+        memory_limit_bytes=2000,
+        gpus=1,
+    )

@@ -1,0 +1,30 @@
+from rich.console import Console
+
+from jobtide.tools.top.table import cycle_view
+from tests.support.ads import NOW, Cluster, P, collected, job, slot
+
+
+def screen(values):
+    console = Console(width=100)
+    with console.capture() as capture:
+        console.print(cycle_view(NOW, values, "collect", []))
+    return [" ".join(line.split()) for line in capture.get().splitlines()[1:]]
+
+
+def test_the_screen_has_each_pool_with_its_owners_and_the_sources_that_are_down_first():
+    cluster = Cluster([slot(Cpus=4)], [job()], down=["b"], schedds=["ap1.example.org", "b"])
+    assert [line for line in screen(collected(cluster)[0]) if line][:7] == [
+        "sources down: 1",
+        "condor site cm_example_org",
+        "slots 1 busy, 0 idle; cpus 4 busy, 0 idle; efficiency 22 %; coverage 100 %",
+        "owner cores efficiency idle cores",
+        "ana 4 22 % 3.1",
+        "source state ads seconds",
+        "schedd b DOWN - 0.00",
+    ]
+
+
+def test_the_series_of_a_later_release_change_nothing():
+    values, _ = collected(Cluster([slot()], [job()]))
+    later = [f"{P}.black_holes", f"{P}.partition.gpu.cores", "collect.jobtide.new.a.b.c"]
+    assert screen(values | dict.fromkeys(later, 1)) == screen(values)
