@@ -9,7 +9,7 @@ SOURCE := $(if $(POOL),--pool $(POOL),--demo $(if $(GRAPHITE),,--interval 5))
 
 BENCHMARKS ?= collect schedd pipeline aggregator watcher wrap report
 
-.PHONY: run report test lint bench faults stack constraints
+.PHONY: run report test lint bench faults stack constraints generated
 
 run: .venv/condor.installed
 	@$(BIN)/jobtide run $(SOURCE) $(if $(SITE),--site $(SITE)) \
@@ -38,6 +38,10 @@ faults: .venv/dev.installed
 # The Compose stack under podman. It needs root; docs/deploy.md lists the packages.
 stack: .venv/dev.installed
 	$(BIN)/python -m tests.stack $(ARGS)
+
+# After a change to the series catalogue, the kinds of finding or the schemas.
+generated: .venv/dev.installed
+	$(BIN)/python -m tests.generated
 
 # After a change to the dependencies.
 constraints: .venv/dev.installed
