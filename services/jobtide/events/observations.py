@@ -1,7 +1,7 @@
 """The events that pollers send, which are the input of the join."""
 
 from collections.abc import Hashable
-from typing import ClassVar
+from sys import intern
 
 from msgspec import Struct
 
@@ -10,8 +10,6 @@ from jobtide.events.base import Event
 # A Source's kind and name. It is a plain tuple because one is made for every observation.
 SourceKey = tuple[str, str]
 
-_REPEATED_IN_EVERY_AD = ("poll_id", "site", "pool", "accounting_group")
-
 
 class Observation(Event, kw_only=True):
     """One thing that a source reported in one poll.
@@ -19,9 +17,6 @@ class Observation(Event, kw_only=True):
     The processor counts a source's distinct observations, and compares the count with the one in
     the poll's PollEnd. It needs nothing of a subclass but what is declared here.
     """
-
-    # Text fields with few distinct values. The processor keeps one copy of each value.
-    repeated_fields: ClassVar[tuple[str, ...]] = ()
 
     cycle: int
     poll_id: str
@@ -41,17 +36,15 @@ class Observation(Event, kw_only=True):
         """
         raise NotImplementedError
 
+    def intern_strings(self) -> None:
+        """Replace the strings that many events repeat with one shared copy. No value changes.
+
+        The processor calls it before it keeps an event. Only a class with many events needs it.
+        """
+
 
 class Slot(Observation, kw_only=True):
     """One slot ad, as the collector gave it in one poll."""
-
-    repeated_fields = (
-        *_REPEATED_IN_EVERY_AD,
-        "state",
-        "activity",
-        "remote_owner",
-        "collector_host",
-    )
 
     site: str
     pool: str
@@ -83,18 +76,19 @@ class Slot(Observation, kw_only=True):
     def identity(self) -> Hashable:
         return self.position
 
+    def intern_strings(self) -> None:
+        self.poll_id = intern(self.poll_id)
+        self.site = intern(self.site)
+        self.pool = intern(self.pool)
+        self.state = self.state and intern(self.state)
+        self.activity = self.activity and intern(self.activity)
+        self.remote_owner = self.remote_owner and intern(self.remote_owner)
+        self.accounting_group = self.accounting_group and intern(self.accounting_group)
+        self.collector_host = self.collector_host and intern(self.collector_host)
+
 
 class Job(Observation, kw_only=True):
     """One running job, as its schedd gave it in one poll."""
-
-    repeated_fields = (
-        *_REPEATED_IN_EVERY_AD,
-        "schedd",
-        "owner",
-        "acct_group",
-        "queue",
-        "remote_pool",
-    )
 
     site: str
     pool: str
@@ -128,6 +122,17 @@ class Job(Observation, kw_only=True):
 
     def identity(self) -> Hashable:
         return self.job_id
+
+    def intern_strings(self) -> None:
+        self.poll_id = intern(self.poll_id)
+        self.site = intern(self.site)
+        self.pool = intern(self.pool)
+        self.schedd = intern(self.schedd)
+        self.owner = self.owner and intern(self.owner)
+        self.remote_pool = self.remote_pool and intern(self.remote_pool)
+        self.acct_group = self.acct_group and intern(self.acct_group)
+        self.accounting_group = self.accounting_group and intern(self.accounting_group)
+        self.queue = self.queue and intern(self.queue)
 
 
 class Source(Struct, kw_only=True):

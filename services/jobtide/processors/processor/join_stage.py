@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from sys import intern
 
 import msgspec
 from msgspec.structs import replace
@@ -44,10 +43,8 @@ class _ReceivedPoll:
     end: PollEnd | None = None
 
     def add(self, event: Observation) -> None:
-        # Each decoded event has its own copies of these strings, and they are half of its size.
-        for name in event.repeated_fields:
-            if text := getattr(event, name):
-                setattr(event, name, intern(text))
+        # A decoded slot or job has its own copies of a few strings, which are half of its size.
+        event.intern_strings()
         self.events[event.source()][event.identity()] = event
 
     def arrived(self, source: Source) -> int:
