@@ -183,4 +183,4 @@ def test_the_check_tells_where_a_new_type_of_event_may_go(topic, setting_of, is_
 def test_the_reference_is_that_of_the_schemas():
     page = (ROOT / "docs/events.md").read_text()
     reference = jobtide("schemas", "reference").stdout
-    assert page == reference, "run: jobtide schemas reference > docs/events.md"
+    assert page == reference, "docs/events.md is out of date: run `make generated`"

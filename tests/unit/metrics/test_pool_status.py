@@ -1,15 +1,5 @@
 from tests.support import graphite_values, jobtide
-from tests.support.ads import (
-    NOW,
-    Cluster,
-    P,
-    collected,
-    free_slot,
-    job,
-    slot,
-    verdict,
-    write_pool,
-)
+from tests.support.ads import NOW, Cluster, P, collected, free_slot, job, slot, verdict, write_pool
 
 
 def test_waiting_jobs_add_up_over_schedds():

@@ -3,10 +3,7 @@ import pytest
 from jobtide.consumers.prometheus_exporter.exporter import Exporter, labelled
 from jobtide.metrics.catalogue.lookup import SERIES
 from jobtide.sources.simulator.source import SimulatedSource
-from tests.support.ads import (
-    NOW,
-    collected,
-)
+from tests.support.ads import NOW, collected
 from tests.support.series import example_path
 
 
