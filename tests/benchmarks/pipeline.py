@@ -11,12 +11,12 @@ from contextlib import closing, contextmanager
 
 from jobtide.bus.polls import publish_poll
 from jobtide.bus.publisher import Publisher
-from jobtide.cli.collect import observe
-from jobtide.cli.sources import poll_of
 from jobtide.events import Job, Slot
 from jobtide.runtime.health import Health
 from jobtide.runtime.settings import POLLERS, Settings
 from jobtide.sources.condor.files import FileSource
+from jobtide.sources.selection import poll_of
+from jobtide.tools.collect import observe
 from tests.benchmarks import cpu_of, cpu_seconds, finish, report, status
 from tests.benchmarks.load import bare_loop, write_pool
 from tests.servers import scratch

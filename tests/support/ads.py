@@ -4,11 +4,11 @@ import json
 
 import msgspec
 
-from jobtide.cli.collect import evaluate, observe
 from jobtide.metrics.legacy import rules_for
 from jobtide.runtime.settings import Pool, Settings
 from jobtide.sources.condor.ads import AdReader
 from jobtide.sources.condor.interface import Answer
+from jobtide.tools.collect import evaluate, observe
 
 NOW = 1_750_000_020
 POOL = Pool(collector="cm.example.org", site="site")

@@ -6,12 +6,12 @@ from confluent_kafka import Message, TopicPartition, murmur2
 
 from jobtide.bus.partition import Partition
 from jobtide.bus.polls import publish_poll
-from jobtide.cli.sources import poll_of
 from jobtide.events import Finding, Metric, codec
 from jobtide.events.catalogue import TOPIC_OF
 from jobtide.processors.processor import service as processor
 from jobtide.processors.step_aggregator.stage import AggregatorStage
 from jobtide.runtime.health import Health
+from jobtide.sources.selection import poll_of
 from tests.support.ads import NOW
 
 

@@ -15,7 +15,6 @@ import click
 
 from jobtide.cli.options import FILE, SERVICE, options, serve_health, settings_from
 from jobtide.cli.services import exit_status, sink_for
-from jobtide.cli.sources import pool_of_files, pool_source
 from jobtide.events import FindingKind, FinishedJob
 from jobtide.producers.history_poller.ads import HistoryAd, finished_job, history_query
 from jobtide.producers.history_poller.cursor import Cursor, Cursors, news_in, request_after
@@ -27,6 +26,7 @@ from jobtide.runtime.signals import stop_on_signals
 from jobtide.runtime.state import claim_state_file, load_state, save_state
 from jobtide.sources.condor.files import AdFile
 from jobtide.sources.condor.interface import Answer, HistorySource
+from jobtide.sources.selection import pool_of_files, pool_source
 
 log = logging.getLogger(__name__)
 

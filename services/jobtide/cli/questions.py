@@ -14,7 +14,6 @@ import click
 from jobtide.bus.reader import Reader
 from jobtide.cli.options import SERVICE, listen_on, options, serve_health, settings_from
 from jobtide.events import Finding, FinishedJob, JobEfficiency, Metric, StepStats
-from jobtide.metrics.cycles import CycleCollector, IdlestJobs
 from jobtide.runtime.errors import InputError, JobtideError, OutageError
 from jobtide.runtime.health import Health
 from jobtide.runtime.settings import Settings
@@ -22,6 +21,7 @@ from jobtide.runtime.signals import stop_on_signals
 from jobtide.tools.job.summary import JobEvents, as_text, explain
 from jobtide.tools.search import find_events, read_events, slurm_key
 from jobtide.tools.stat.table import last_of_each
+from jobtide.tools.top.idlest import CycleCollector, IdlestJobs
 
 Show = Callable[[int, dict[str, float]], None]
 

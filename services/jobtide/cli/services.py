@@ -11,11 +11,11 @@ import click
 from jobtide.bus.sink import Printer, Sink
 from jobtide.bus.stage import Service
 from jobtide.cli.options import SERVICE, SOURCE, options, serve_health, settings_from
-from jobtide.cli.sources import ad_source, poll_of
 from jobtide.runtime.health import Health
 from jobtide.runtime.schedule import cycles
 from jobtide.runtime.settings import Settings
 from jobtide.runtime.signals import stop_on_signals
+from jobtide.sources.selection import ad_source, poll_of
 
 
 def sink_for(settings: Settings, health: Health, to_stdout: bool) -> Sink:

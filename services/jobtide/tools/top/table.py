@@ -11,9 +11,9 @@ from rich.text import Text
 from jobtide.events import JobEfficiency
 from jobtide.metrics.catalogue import kinds
 from jobtide.metrics.catalogue.entries import GroupKind, Totals
-from jobtide.metrics.cycles import idle_cores
 from jobtide.metrics.group_paths import OWN_PART, GroupPath, PoolPath, SourcePath, parse_group
 from jobtide.tools.formatting import printable
+from jobtide.tools.top.idlest import idle_cores
 
 _MAX_ROWS = 8
 _LOW_EFFICIENCY_PERCENT = 50

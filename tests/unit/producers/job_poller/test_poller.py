@@ -1,6 +1,6 @@
 import pytest
 
-from jobtide.cli.sources import poll_of
+from jobtide.sources.selection import poll_of
 from jobtide.events import Job
 from jobtide.producers.job_poller.poller import JobPoller
 from tests.support.ads import NOW, Cluster, job, settings

@@ -23,11 +23,9 @@ from jobtide.cli.history import poll_history
 from jobtide.cli.nodes import simulate_nodes
 from jobtide.cli.options import SERVICE, SOURCE, options, serve_health, settings_from
 from jobtide.cli.questions import Show, live_table
-from jobtide.cli.sources import ad_source, poll_of, pool_source
 from jobtide.consumers.graphite_forwarder import service as graphite_forwarder
 from jobtide.events import Metric
 from jobtide.events.catalogue import TOPICS
-from jobtide.metrics.cycles import CycleCollector
 from jobtide.metrics.paths import line
 from jobtide.processors.processor import service as processor
 from jobtide.processors.step_aggregator import service as step_aggregator
@@ -37,7 +35,9 @@ from jobtide.runtime.schedule import cycle_at, cycles
 from jobtide.runtime.settings import AGGREGATOR, POLLERS, Settings
 from jobtide.runtime.signals import stop_on_signals
 from jobtide.sources.condor.interface import AdSource
+from jobtide.sources.selection import ad_source, poll_of, pool_source
 from jobtide.tools.run.supervisor import Supervisor
+from jobtide.tools.top.idlest import CycleCollector
 
 log = logging.getLogger(__name__)
 

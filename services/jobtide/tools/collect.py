@@ -12,7 +12,6 @@ from typing import Any
 import click
 
 from jobtide.cli.options import SOURCE, options, settings_from
-from jobtide.cli.sources import ad_source, poll_of
 from jobtide.events import Finding, FindingKind
 from jobtide.metrics.join import Observed, join
 from jobtide.metrics.legacy import LegacyRules, rules_for
@@ -21,6 +20,7 @@ from jobtide.metrics.points import points, source_findings
 from jobtide.metrics.rules import Rules
 from jobtide.runtime.settings import POLLERS, Settings
 from jobtide.sources.condor.interface import AdSource
+from jobtide.sources.selection import ad_source, poll_of
 
 log = logging.getLogger(__name__)
 
