@@ -38,6 +38,8 @@ CONF_DIR = "{folder}"
 STORAGE_DIR = "{folder}/storage"
 CARBONLINK_HOSTS = ["127.0.0.1:{query}"]
 CARBONLINK_RETRY_DELAY = 1
+# On a busy machine, fetching every series takes longer than the default of 6 s.
+FETCH_TIMEOUT = FIND_TIMEOUT = 30
 """
 _WEB = """from wsgiref.simple_server import make_server
 from graphite.wsgi import application
