@@ -6,9 +6,7 @@ A cycle has six rounds of samples, as by default, but at twice the pace.
 import time
 from contextlib import closing
 
-from jobtide.bus.publisher import Publisher
 from jobtide.bus.sink import deliver
-from jobtide.runtime.health import Health
 from jobtide.sources.simulator.nodes import SimulatedNodes
 from tests.benchmarks import cpu_of, cpu_seconds, finish, report, status
 from tests.benchmarks.load import bare_loop
@@ -29,7 +27,7 @@ if __name__ == "__main__":
         first, *rounds = [list(nodes.events(now + INTERVAL * n)) for n in range(ROUNDS + 1)]
         services.set(interval=INTERVAL * ROUNDS, nodes_interval=INTERVAL)
         aggregator = services.start("step-aggregator")
-        publisher = Publisher(services.settings, Health("node-watcher", 1))
+        publisher = services.publisher("node-watcher")
         deliver(first, publisher)
         eventually(lambda: metric(aggregator, "events_consumed") == len(first))
         cpu_before = cpu_of(aggregator.child.pid)

@@ -10,13 +10,11 @@ import threading
 from contextlib import closing, contextmanager
 
 from jobtide.bus.polls import publish_poll
-from jobtide.bus.publisher import Publisher
 from jobtide.events import Job, Slot
-from jobtide.runtime.health import Health
-from jobtide.runtime.settings import POLLERS, Settings
+from jobtide.runtime.services import POLLERS
+from jobtide.runtime.settings import Settings
 from jobtide.sources.condor.files import FileSource
-from jobtide.sources.selection import poll_of
-from jobtide.tools.collect import observe
+from jobtide.tools.collect import observe, poll_of
 from tests.benchmarks import cpu_of, cpu_seconds, finish, report, status
 from tests.benchmarks.load import bare_loop, write_pool
 from tests.servers import scratch
@@ -63,7 +61,7 @@ def metric(process, name):
 
 def poll(deployment, source, cycle=NOW):
     for name in POLLERS:
-        publisher = Publisher(deployment.settings, Health(name, 1))
+        publisher = deployment.publisher(name)
         publish_poll(publisher, name, poll_of(name, source, deployment.settings), cycle)
 
 

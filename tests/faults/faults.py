@@ -8,7 +8,7 @@ from collections import defaultdict
 from functools import partial
 from itertools import count
 
-from jobtide.runtime.settings import AGGREGATOR
+from jobtide.runtime.services import AGGREGATOR
 from tests.faults.tap import CONSUMED
 from tests.support import eventually
 

@@ -6,7 +6,7 @@ import threading
 from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
-from jobtide.runtime.settings import AGGREGATOR, POLLERS
+from jobtide.runtime.services import AGGREGATOR, POLLERS
 from tests.faults.nodes import SAMPLE_SECONDS, Node
 from tests.faults.pools import CONDOR_CONFIG, RealPool
 from tests.servers import scratch

@@ -17,10 +17,8 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import SerializationContext
 
 from jobtide import client
-from jobtide.bus.publisher import Publisher
 from jobtide.bus.sink import deliver
 from jobtide.events import catalogue, codec
-from jobtide.runtime.health import Health
 from tests.servers import HERE, Process, call, need
 from tests.servers.kafka import jars
 from tests.support import JOBTIDE, ROOT, eventually, free_port, http_get
@@ -31,7 +29,7 @@ EXAMPLES = list(
 
 
 def publish(deployment, events):
-    deliver(events, Publisher(deployment.settings, Health("processor", 1)))
+    deliver(events, deployment.publisher("processor"))
 
 
 def messages(deployment, kafka, count):

@@ -6,10 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from jobtide.bus.publisher import Publisher
 from jobtide.events import Metric
 from jobtide.metrics.paths import path_part
-from jobtide.runtime.health import Health
 from tests.servers.graphite import Graphite
 from tests.support import eventually, free_port, jobtide
 from tests.support.ads import job, slot, write_pool
@@ -22,7 +20,7 @@ def own_graphite(tmp_path):
 
 
 def publish(deployment, cycle, count=20):
-    publisher = Publisher(deployment.settings, Health("processor", 1))
+    publisher = deployment.publisher("processor")
     for n in range(count):
         publisher.send(
             Metric(cycle=cycle, path=f"{deployment.prefix}.s{n}", value=n, cycle_points=count)

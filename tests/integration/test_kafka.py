@@ -9,9 +9,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
-from jobtide.bus.publisher import Publisher
 from jobtide.events import Metric
-from jobtide.runtime.health import Health
 from jobtide.sources.simulator.source import SimulatedSource
 from tests.support import complaint, eventually, free_port, graphite_values
 from tests.support.ads import collected, job, slot, write_pool
@@ -175,7 +173,7 @@ def test_run_on_real_kafka_prints_what_collect_prints(deployment, tmp_path, lega
 def test_keys_go_to_the_partition_that_java_clients_pick(deployment, kafka):
     # From Kafka's UtilsTest: murmur2("foobar") is -790332482, and murmur2("abc") is 479470107.
     expected = {b"foobar": (-790332482 & 0x7FFFFFFF) % 3, b"abc": 479470107 % 3}
-    publisher = Publisher(deployment.settings, Health("processor", 1))
+    publisher = deployment.publisher("processor")
     for key in expected:
         publisher.send(Metric(cycle=1, path=key.decode(), value=1, cycle_points=2))
     publisher.flush()

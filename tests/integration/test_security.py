@@ -7,11 +7,9 @@ from contextlib import closing
 import pytest
 from confluent_kafka import admin
 
-from jobtide.bus.publisher import Publisher
 from jobtide.bus.sink import deliver
 from jobtide.events import Metric
 from jobtide.runtime.errors import OutageError
-from jobtide.runtime.health import Health
 from tests.servers import call, need, scratch
 from tests.servers.condor import CondorPool
 from tests.servers.deployment import Deployment
@@ -26,6 +24,7 @@ PIPELINE = (
     "step-aggregator",
     "processor",
     "graphite-forwarder",
+    "prometheus-exporter",
 )
 
 
@@ -145,13 +144,16 @@ def test_the_pipeline_works_with_each_service_under_its_own_credential(locked, g
     )
     for service in PIPELINE:
         locked.act_as(service)
-        locked.start(service)
+        listen = ("--listen", f"127.0.0.1:{free_port()}") if "exporter" in service else ()
+        locked.start(service, *listen)
     paths = [
         f"{locked.prefix}.{pool}.metrics.efficiency" for pool in ("condor.demo.*", "slurm.demo.hpc")
     ]
     eventually(lambda: len(graphite.series(*paths)) == 2, pause=1)
     eventually(lambda: all(process.is_healthy() for process in locked.processes))
-    assert "all is well" in doctor(locked, "--service", "graphite-forwarder", status=0)
+    for service in ("graphite-forwarder", "prometheus-exporter"):
+        locked.act_as(service)
+        assert "all is well" in doctor(locked, "--service", service, status=0)
     for process in locked.processes:
         assert "SASL" in process.output()
         assert SECRET not in process.output() + process.get("/metrics")[1]
@@ -162,7 +164,7 @@ def test_a_nodes_credential_cannot_write_metrics(locked):
     with pytest.raises(OutageError, match=r"(?i)authoriz"):
         deliver(
             [Metric(cycle=1, path="a", value=1, cycle_points=1)],
-            Publisher(locked.settings, Health("node-watcher", 1)),
+            locked.publisher("node-watcher"),
         )
     assert f"{locked.prefix}.metrics: this credential lacks Write" in doctor(
         locked, "--service", "processor"

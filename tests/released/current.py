@@ -3,9 +3,9 @@
 import contextlib
 
 import msgspec
+from jobtide.cli.history import poll_history
 
 from jobtide.bus.embedded import embedded_broker
-from jobtide.cli.history import poll_history
 from jobtide.cli.main import jobtide
 from jobtide.events import catalogue, codec
 from jobtide.runtime.health import Health

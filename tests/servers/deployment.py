@@ -4,6 +4,9 @@ import json
 import os
 import uuid
 
+from jobtide.bus.publisher import Publisher
+from jobtide.runtime.health import Health
+from jobtide.runtime.services import SERVICES
 from jobtide.runtime.settings_loader import load_settings
 from tests.servers import Process
 from tests.support import JOBTIDE, free_port, http_get, jobtide, json_lines
@@ -34,6 +37,9 @@ class Deployment:
     @property
     def settings(self):
         return load_settings({}, self.variables)
+
+    def publisher(self, service):
+        return Publisher(SERVICES[service], self.settings, Health(service, 1))
 
     def start(self, command, *arguments, launcher=()):
         port = free_port()

@@ -3,7 +3,7 @@
 from jobtide.cli.collect import observe
 from jobtide.events import JobUsage, Source
 from jobtide.metrics.catalogue import kinds
-from jobtide.runtime.settings import AGGREGATOR
+from jobtide.runtime.services import AGGREGATOR
 from tests.support.ads import NOW, Cluster, free_slot, job, settings, slot
 
 

@@ -98,16 +98,16 @@ class Connection:
         logger = logging.getLogger("jobtide.librdkafka")
         logger.setLevel(logging.DEBUG if "debug" in self._given else logging.CRITICAL)
         common = {"client.id": "jobtide", "reconnect.backoff.max.ms": 2000}
-        ours = {"logger": logger, "error_cb": self._remember, "allow.auto.create.topics": False}
+        hooks = {"logger": logger, "error_cb": self._remember, "allow.auto.create.topics": False}
         try:
-            return make(common | defaults | self._given | fixed | ours)
+            return make(common | defaults | self._given | fixed | hooks)
         except KafkaException as error:
             raise InputError(f"setting in [kafka]: {error.args[0].str()}") from None
         except (TypeError, ValueError) as error:
             raise InputError(f"setting in [kafka]: {error}") from None
 
     def topics(self, admin: AdminClient, timeout: float) -> dict[str, Any]:
-        """Those that this credential may see, by name."""
+        """The topics that this credential may see, by name. Raises OutageError."""
         try:
             return admin.list_topics(timeout=timeout).topics
         except KafkaException as error:
@@ -130,6 +130,7 @@ class Connection:
             self._cause = error.str().partition(" (after ")[0]
 
     def outage(self, what: str, error: KafkaError | KafkaException) -> OutageError:
+        """The error to raise for a failed call, with its real cause where that is known."""
         error = error.args[0] if isinstance(error, KafkaException) else error
         assert isinstance(error, KafkaError)
         is_local = error.code() < -1

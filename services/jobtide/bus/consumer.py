@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import threading
 import time
 from collections.abc import Sequence
 
@@ -18,11 +17,10 @@ from confluent_kafka import (
 from jobtide.bus.clients import Connection
 from jobtide.bus.partition import Partition
 from jobtide.bus.publisher import Publisher
-from jobtide.bus.stage import Service
+from jobtide.bus.stage import Topology
 from jobtide.events import DeadLetter, Event, Finding
+from jobtide.runtime.context import Context
 from jobtide.runtime.errors import OutageError
-from jobtide.runtime.health import Health
-from jobtide.runtime.settings import Settings
 
 _BATCH_SECONDS = 0.2
 _COMMIT_SECONDS = 1
@@ -30,24 +28,19 @@ _PROBE_SECONDS = 5
 _MAX_PAUSE_SECONDS = 8
 
 
-def consume(
-    service: Service,
-    settings: Settings,
-    health: Health,
-    stop: threading.Event,
-    finish: threading.Event | None = None,
-) -> None:
-    """Run the service until `stop`, or until the end of the log once `finish` is set.
+def consume(context: Context, topology: Topology) -> None:
+    """Run the stages until `context.stop`, or to the end of the log once `context.finish` is set.
 
     After an outage it forgets everything and starts over from the last commit, just as another
     replica would, so there is one way to recover.
     """
+    health, stop = context.health, context.stop
     pause = 0.5
     while not stop.is_set():
         began = time.monotonic()
-        session = _Session(service, settings, health)
+        session = _Session(context, topology)
         try:
-            session.run(stop, finish or threading.Event())
+            session.run()
             return
         except OutageError as error:
             health.fail("delivery", str(error))
@@ -60,24 +53,31 @@ def consume(
 
 
 class _Session:
-    def __init__(self, service: Service, settings: Settings, health: Health) -> None:
-        self._service = service
-        self._health = health
+    """One membership of the consumer group, from joining it until the end or an outage."""
+
+    def __init__(self, context: Context, topology: Topology) -> None:
+        service, settings = context.service, context.settings
+        assert service.group
+        self._context = context
+        self._topology = topology
+        self._health = context.health
         self._prefix = settings.topics.prefix
         self._connection = Connection(settings)
-        self._publisher = Publisher(settings, health)
-        self._consumer = self._connection.consumer(Consumer, self._prefix + health.service)
+        self._publisher = Publisher(service, settings, context.health)
+        self._consumer = self._connection.consumer(Consumer, self._prefix + service.group)
         self._partitions: dict[tuple[str | None, int | None], Partition] = {}
         self._has_joined = False
         self._is_closing = False
-        self._productive: set[str] = set()
+        self._topics_with_output: set[str] = set()
         self._next_commit = self._next_probe = 0.0
-        self._log = logging.getLogger(f"jobtide.{health.service}")
+        self._log = logging.getLogger(f"jobtide.{service.name}")
 
-    def run(self, stop: threading.Event, finish: threading.Event) -> None:
+    def run(self) -> None:
+        """Raises OutageError."""
+        stop, finish = self._context.stop, self._context.finish
         self._publisher.connect()
         self._consumer.subscribe(
-            [self._prefix + topic for topic in self._service.stages],
+            [self._prefix + topic for topic in self._topology.stages],
             on_assign=self._assign,
             on_revoke=self._revoke,
             on_lost=self._forget,
@@ -88,7 +88,7 @@ class _Session:
                 self._read_batch()
                 is_finishing = finish.is_set() and self._has_joined
                 at_end = self._probe(is_finishing)
-                self._settle()
+                self._flush()
                 if is_finishing and at_end:
                     break
                 if time.monotonic() >= self._next_commit:
@@ -126,20 +126,20 @@ class _Session:
             if isinstance(event, DeadLetter) and cause is not None:
                 self._log.warning("dead letter from %s: %s", event.topic, event.reason)
                 self._health.counters["dead_letters"] += 1
-                self._publisher.send_as(cause.key(), event)
+                self._publisher.send_with_key(cause.key(), event)
                 continue
             if isinstance(event, Finding):
                 self._health.counters["findings"] += 1
                 self._log.log(logging.DEBUG if event.job_id else logging.WARNING, event.detail)
             else:
-                self._productive.add(partition.topic)
+                self._topics_with_output.add(partition.topic)
             self._publisher.send(event, partition.destination(event))
 
-    def _probe(self, is_wanted: bool) -> bool:
-        """Ask where the logs end; tick the due stages that are there. True if all are there."""
+    def _probe(self, is_forced: bool) -> bool:
+        """Measure the lag, and tick each due stage that has none. True if no stage has any."""
         now = time.time()
         due = [each for each in self._partitions.values() if each.is_due(now)]
-        if not (due or is_wanted or time.monotonic() >= self._next_probe):
+        if not (due or is_forced or time.monotonic() >= self._next_probe):
             return False
         self._next_probe = time.monotonic() + _PROBE_SECONDS
         try:
@@ -165,13 +165,13 @@ class _Session:
         found = self._connection.offsets(self._consumer, wanted)
         return {self._partitions[end.topic, end.partition]: end.offset for end in found}
 
-    def _settle(self) -> None:
+    def _flush(self) -> None:
         self._publisher.flush()
-        for topic in self._productive:
+        for topic in self._topics_with_output:
             self._health.delivered(f"output from {topic}")
-        self._productive.clear()
-        if self._service.settle:
-            self._service.settle()
+        self._topics_with_output.clear()
+        if self._topology.flush:
+            self._topology.flush()
         if self._has_joined:
             self._health.clear_failure("delivery")
 
@@ -206,7 +206,7 @@ class _Session:
             if last.error:
                 raise KafkaException(last.error)
             topic, key = last.topic.removeprefix(self._prefix), (last.topic, last.partition)
-            factory = self._service.stages[topic]
+            factory = self._topology.stages[topic]
             start = oldest.get(key, last.offset)
             self._partitions[key] = Partition(topic, last, start, factory, self._health)
         self._has_joined = True
@@ -214,7 +214,7 @@ class _Session:
 
     def _revoke(self, consumer: Consumer, revoked: list[TopicPartition]) -> None:
         if not self._is_closing:
-            self._settle()
+            self._flush()
             self._commit()
         self._forget(consumer, revoked)
 
@@ -226,5 +226,6 @@ class _Session:
 
     def _note_assignment(self) -> None:
         self._health.gauges["partitions_assigned"] = len(self._partitions)
-        topics = {each.topic for each in self._partitions.values()} - self._service.quiet
+        topics = {each.topic for each in self._partitions.values()}
+        topics -= self._topology.topics_without_output
         self._health.expect_output(f"output from {topic}" for topic in topics)

@@ -25,6 +25,12 @@ class _Metadata(msgspec.Struct):
 
 
 class Partition:
+    """One assigned partition: it decodes each message for its stage, and knows what to commit.
+
+    The committed offset is where the stage's replay must begin, which can be far behind what was
+    handled. The commit's metadata holds how far that was, and the stage's own note.
+    """
+
     def __init__(
         self, topic: str, last: TopicPartition, start: int, factory: StageFactory, health: Health
     ) -> None:
@@ -56,13 +62,14 @@ class Partition:
         return due is not None and due <= now
 
     def handle(self, message: Message) -> Sequence[Event]:
+        """The events to publish. It never raises: a bad message gives a dead letter."""
         offset = message.offset() or 0
         expected, self._position = self._position, offset + 1
         if offset == expected:
             return self._apply(message, offset)
-        return [*self._jumped(expected, offset), *self._apply(message, offset)]
+        return [*self._offset_jumped(expected, offset), *self._apply(message, offset)]
 
-    def _jumped(self, expected: int, offset: int) -> list[Finding]:
+    def _offset_jumped(self, expected: int, offset: int) -> list[Finding]:
         if offset < expected:  # the topic was made anew
             self._start = self._handled = offset
         elif TOPICS[self.topic].is_compacted:
@@ -109,7 +116,7 @@ class Partition:
         )
 
     def to_commit(self) -> TopicPartition | None:
-        """None if the last commit still stands."""
+        """The offset and metadata to commit, or None if the last commit still stands."""
         offset, note = self.stage.checkpoint()
         offset = self._position if offset is None else min(offset, self._position)
         offset = max(offset, self._start)

@@ -1,10 +1,9 @@
-"""The ACLs that each service needs, from the catalogue."""
+"""The ACLs that each service needs, from the service table."""
 
 from typing import Literal, NamedTuple
 
 from jobtide.events.catalogue import TOPICS
-
-SERVICES = sorted({name for topic in TOPICS.values() for name in topic.producers + topic.consumers})
+from jobtide.runtime.services import Service
 
 
 class Permission(NamedTuple):
@@ -13,11 +12,9 @@ class Permission(NamedTuple):
     name: str
 
 
-def permissions_of(service: str, prefix: str) -> list[Permission]:
-    reads = [name for name, topic in TOPICS.items() if service in topic.consumers]
-    writes = [name for name, topic in TOPICS.items() if service in topic.producers]
-    return [
-        *(Permission("Write", "topic", prefix + name) for name in writes),
-        *(Permission("Read", "topic", prefix + name) for name in reads),
-        *([Permission("Read", "group", prefix + service)] if reads else []),
-    ]
+def permissions_of(service: Service, prefix: str) -> list[Permission]:
+    """`prefix` is the start of every topic's and group's name."""
+    writes = [Permission("Write", "topic", prefix + n) for n in TOPICS if n in service.writes]
+    reads = [Permission("Read", "topic", prefix + n) for n in TOPICS if n in service.reads]
+    group = [Permission("Read", "group", prefix + service.group)] if service.group else []
+    return writes + reads + group

@@ -3,14 +3,16 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 
 from confluent_kafka import murmur2
 from msgspec.structs import replace
 
-from jobtide.bus.sink import Sink
+from jobtide.bus.sink import Sink, open_sink
 from jobtide.events import Event, PollEnd, Source, new_id
+from jobtide.runtime.context import Context
 from jobtide.runtime.errors import OutageError
-from jobtide.runtime.health import Health
+from jobtide.runtime.schedule import cycles
 
 # Takes the cycle and the poll's id; gives each source's status and events as it answers.
 Poll = Callable[[int, str], Iterable[tuple[Source, Sequence[Event]]]]
@@ -38,12 +40,13 @@ def publish_poll(sink: Sink, poller: str, poll: Poll, cycle: int) -> list[Source
     return [source for source, _ in sent]
 
 
-def keep_polling(
-    sink: Sink, poller: str, poll: Poll, cycles: Iterable[int], health: Health
-) -> None:
-    """Publish a poll in each cycle. A failure costs its cycle and shows in `health`."""
-    log = logging.getLogger(f"jobtide.{health.service}")
-    for cycle in cycles:
+def keep_polling(context: Context, poll: Poll) -> None:
+    """Publish a poll in each cycle, or in one. A failure costs its cycle and shows in health."""
+    settings, options, health = context.settings, context.options, context.health
+    log = logging.getLogger(f"jobtide.{context.service.name}")
+    sink, poller = open_sink(context), settings.poller_name(context.service.name)
+    schedule = cycles(settings.interval, context.stop, options.first_cycle)
+    for cycle in islice(schedule, 1 if options.once else None):
         health.heartbeat()
         began = time.monotonic()
         try:

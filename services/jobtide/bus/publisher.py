@@ -6,11 +6,12 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from jobtide.bus.clients import Connection
-from jobtide.bus.topics import ensure_topics, topics_of
+from jobtide.bus.topics import ensure_topics
 from jobtide.events import Event, codec
 from jobtide.events.catalogue import TOPIC_OF
 from jobtide.runtime.errors import OutageError
 from jobtide.runtime.health import Health
+from jobtide.runtime.services import Service
 from jobtide.runtime.settings import Registry, Settings
 
 _RETRY_PAUSES_SECONDS = (0.2, 1.0)
@@ -23,22 +24,27 @@ class _SiteIds:
         from jobtide.bus.registry import SiteRegistry
 
         self._registry = SiteRegistry(settings)
-        self._theirs: dict[bytes, bytes] = {}
+        self._site_prefixes: dict[bytes, bytes] = {}
 
-    def theirs(self, value: bytes) -> bytes:
-        if (ours := value[: codec.PREFIX_BYTES]) not in self._theirs:
-            self._theirs[ours] = codec.prefix(self._registry.id_of(*codec.built_in_schema(value)))
-        return self._theirs[ours] + value[codec.PREFIX_BYTES :]
+    def with_site_id(self, value: bytes) -> bytes:
+        if (ours := value[: codec.PREFIX_BYTES]) not in self._site_prefixes:
+            self._site_prefixes[ours] = codec.prefix(
+                self._registry.id_of(*codec.built_in_schema(value))
+            )
+        return self._site_prefixes[ours] + value[codec.PREFIX_BYTES :]
 
-    def ours(self, value: bytes) -> bytes:
-        ours = next(ours for ours, theirs in self._theirs.items() if value.startswith(theirs))
+    def with_built_in_id(self, value: bytes) -> bytes:
+        ours = next(
+            ours for ours, theirs in self._site_prefixes.items() if value.startswith(theirs)
+        )
         return ours + value[codec.PREFIX_BYTES :]
 
 
 class Publisher:
-    """A Sink that connects when first used, and anew after any failure."""
+    """A Sink that writes to Kafka. It connects when first used, and again after any failure."""
 
-    def __init__(self, settings: Settings, health: Health) -> None:
+    def __init__(self, service: Service, settings: Settings, health: Health) -> None:
+        self._topics = service.topics
         self._settings = settings
         self._health = health
         self._connection = Connection(settings)
@@ -57,9 +63,9 @@ class Publisher:
         return self._connection.producer(lambda c: Producer(c | {"on_delivery": on_refusal}))
 
     def connect(self) -> None:
+        """Find or create the service's topics, unless that is done. Raises OutageError."""
         if not self._has_topics:
-            needed = topics_of(self._health.service)
-            ensure_topics(self._settings, needed, self._settings.topics.create)
+            ensure_topics(self._settings, self._topics, self._settings.topics.create)
             self._has_topics = True
 
     def partitions(self, topic: str) -> int:
@@ -79,19 +85,20 @@ class Publisher:
             time.sleep(0.2)
 
     def send(self, event: Event, partition: int = -1) -> None:
-        self.send_as(event.key().encode(), event, partition)
+        self.send_with_key(event.key().encode(), event, partition)
 
-    def send_as(self, key: bytes | None, event: Event, partition: int = -1) -> None:
+    def send_with_key(self, key: bytes | None, event: Event, partition: int = -1) -> None:
         value, headers = (None, None) if event.is_tombstone() else codec.encode(event)
         self.produce(TOPIC_OF[type(event).__name__], key, value, headers, partition)
 
     def produce(
         self, topic: str, key: bytes | None, value: bytes | None, headers: Any, partition: int = -1
     ) -> None:
+        """Queue an encoded message, and wait while the queue is full. Raises OutageError."""
         self.connect()
         name = self._settings.topics.prefix + topic
         if self._site_ids and value:
-            value = self._site_ids.theirs(value)
+            value = self._site_ids.with_site_id(value)
         while True:
             try:
                 self._producer.produce(name, value, key, partition, headers=headers)
@@ -144,7 +151,7 @@ class Publisher:
             topic = str(message.topic()).removeprefix(self._settings.topics.prefix)
             value, partition = message.value(), message.partition()
             if self._site_ids and value:
-                value = self._site_ids.ours(value)
+                value = self._site_ids.with_built_in_id(value)
             # Delivery reports do not keep the headers.
             headers = codec.headers_of(value) if value else None
             self.produce(

@@ -27,7 +27,10 @@ log = logging.getLogger(__name__)
 
 
 class Reader:
-    """Commits nothing, and raises OutageError. Undecodable messages are logged and passed over."""
+    """Reads one topic without joining a group or committing anything.
+
+    Its calls block, and raise OutageError. Undecodable messages are logged and skipped.
+    """
 
     def __init__(
         self,
@@ -143,7 +146,7 @@ def _event_in(message: Message) -> Event | None:
 
 
 def read_in_group(settings: Settings, topic: str, group: str) -> Generator[Event, None, None]:
-    """For ever. An event is committed soon after the next one is asked for."""
+    """Follow the topic as a member of a group. Asking for an event commits the one before it."""
     ensure_topics(settings, [topic], create=False)
     connection = Connection(settings)
     # librdkafka commits what we store: now and then, at a rebalance, and on closing.

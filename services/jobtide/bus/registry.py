@@ -35,15 +35,13 @@ def built_in_answers() -> dict[str, Any]:
         subject, versions = subject_of(event), range(1, catalogue.current_version(event) + 1)
         answers[f"/subjects/{subject}/versions"] = list(versions)
         for version in versions:
-            text, place = (
-                json.dumps(catalogue.schema(event, version)),
-                {"subject": subject, "version": version},
-            )
+            text = json.dumps(catalogue.schema(event, version))
+            entry = {"subject": subject, "version": version}
             answers[f"/schemas/ids/{base + version}"] = {"schema": text}
-            answers[f"/schemas/ids/{base + version}/versions"] = [place]
+            answers[f"/schemas/ids/{base + version}/versions"] = [entry]
             answers[f"/schemas/ids/{base + version}/subjects"] = [subject]
             for name in (version, "latest"):
-                answers[f"/subjects/{subject}/versions/{name}"] = place | {
+                answers[f"/subjects/{subject}/versions/{name}"] = entry | {
                     "id": base + version,
                     "schema": text,
                 }
@@ -52,12 +50,15 @@ def built_in_answers() -> dict[str, Any]:
 
 def answer_from(answers: dict[str, Any], path: str) -> Response:
     if (path := path.rstrip("/")) in answers:
-        return 200, _CONTENT_TYPE, json.dumps(answers[path]).encode()
+        return Response(200, _CONTENT_TYPE, json.dumps(answers[path]).encode())
     code = 40403 if path.startswith("/schemas/") else 40401
-    return 404, _CONTENT_TYPE, json.dumps({"error_code": code, "message": "Not found"}).encode()
+    body = json.dumps({"error_code": code, "message": "Not found"})
+    return Response(404, _CONTENT_TYPE, body.encode())
 
 
 class SiteRegistry:
+    """A client of the site's own schema registry. Its calls block, and raise OutageError."""
+
     def __init__(self, settings: Registry) -> None:
         self.url = (settings.url or "").rstrip("/")
         self._headers = {"Content-Type": _CONTENT_TYPE}
@@ -71,11 +72,11 @@ class SiteRegistry:
             raise InputError(f"setting registry.ca_file: {error}") from None
 
     def look_up(self, event: str, version: int) -> int | None:
-        """Raises OutageError."""
+        """The schema's id, or None if it is not registered."""
         return self._post(f"/subjects/{subject_of(event)}", event, version)
 
     def id_of(self, event: str, version: int) -> int:
-        """Registers the schema only if it must, so that a read-only credential will do."""
+        """The schema's id. It registers only what is missing, so a read-only credential will do."""
         path = f"/subjects/{subject_of(event)}/versions"
         if (found := self.look_up(event, version) or self._post(path, event, version)) is None:
             raise OutageError(f"schema registry at {self.url}: {path} is not there")

@@ -46,14 +46,17 @@ class _Message(NamedTuple):
 
 
 class Spool:
-    """`put` and `deliver` may run in two threads."""
+    """An outbox in SQLite. One thread may `put` events while another delivers them.
+
+    Past `max_bytes` it drops the oldest samples, and then the oldest other events.
+    """
 
     def __init__(self, path: Path, max_bytes: int, health: Health) -> None:
         self._path = path
         self._max_bytes = max_bytes
         self._health = health
         self._lock = threading.Lock()
-        self._has_news = threading.Event()
+        self._has_new_events = threading.Event()
         self._overflow: deque[_Message] = deque()
         self._unsaved: dict[str, bytes | None] = {}
         # Rows up to this one are in Kafka, even if a full disk kept us from deleting them.
@@ -104,7 +107,7 @@ class Spool:
             except sqlite3.Error as error:
                 self._health.fail("spool", f"cannot write {self._path}: {error}")
                 self._trim_overflow()
-        self._has_news.set()
+        self._has_new_events.set()
 
     def _write(self) -> None:
         with self._db:
@@ -169,10 +172,10 @@ class Spool:
         return len(messages)
 
     def keep_delivering(self, publisher: Publisher, finish: threading.Event) -> None:
-        """Until `finish` is set and all is sent."""
+        """Deliver events as they come, until `finish` is set and all are sent or Kafka fails."""
         while True:
             is_last = finish.is_set()
-            self._has_news.clear()
+            self._has_new_events.clear()
             try:
                 publisher.connect()
                 sent = self.deliver(publisher)
@@ -185,4 +188,4 @@ class Spool:
                 finish.wait(2)
             if is_last:
                 return
-            self._has_news.wait(0.5)
+            self._has_new_events.wait(0.5)

@@ -25,13 +25,18 @@ class RecordPosition(NamedTuple):
 
 
 class Stage:
-    """The state of one partition, fed its events in order. What it returns is published."""
+    """The logic and state of one partition. It gets the events in order, in one thread.
+
+    What it returns is published. It is made when the partition is assigned, and dropped without
+    notice when the partition is revoked or anything fails.
+    """
 
     def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:
+        """Called for each record. It must not block. If it raises, the record is a dead letter."""
         raise NotImplementedError
 
     def due(self) -> float | None:
-        """The Unix time from which it wants `tick`."""
+        """The Unix time from which it wants `tick`, if it does. Asked after each batch."""
         return None
 
     def tick(self, now: float) -> Sequence[Event]:
@@ -39,7 +44,7 @@ class Stage:
         return ()
 
     def checkpoint(self) -> Checkpoint:
-        """Committed only after all that the stage has returned so far is delivered."""
+        """Asked about once a second, and committed only once all earlier output is delivered."""
         return Checkpoint()
 
 
@@ -47,10 +52,13 @@ class Stage:
 StageFactory = Callable[[int, str], Stage]
 
 
-class Service(NamedTuple):
+class Topology(NamedTuple):
+    """What the consumer loop runs for one service."""
+
     # A stage for each topic that it reads.
     stages: Mapping[str, StageFactory]
-    # Delivers what the stages hold for a sink of its own. Raises OutageError.
-    settle: Callable[[], None] | None = None
+    # Delivers what the stages hold for a sink of their own. It is called after each batch and
+    # before each commit, may block, and raises OutageError.
+    flush: Callable[[], None] | None = None
     # Topics whose stages only check, and so are healthy without output.
-    quiet: frozenset[str] = frozenset()
+    topics_without_output: frozenset[str] = frozenset()

@@ -15,10 +15,6 @@ from jobtide.runtime.settings import Settings
 _BROKER_DEFAULT = -1
 
 
-def topics_of(service: str) -> list[str]:
-    return [name for name, topic in TOPICS.items() if service in topic.producers + topic.consumers]
-
-
 def wanted_partitions(name: str, settings: Settings) -> int:
     return TOPICS[name].partitions or settings.topics.partitions
 

@@ -8,43 +8,30 @@ import click
 
 from jobtide.runtime.errors import JobtideError
 
-# Each command's module in this package.
-_COMMANDS = {
-    "run": "run",
-    "collect": "collect",
-    "slot-poller": "services",
-    "job-poller": "services",
-    "processor": "services",
-    "graphite-forwarder": "services",
-    "node-watcher": "nodes",
-    "step-aggregator": "nodes",
-    "stat": "nodes",
-    "history-poller": "history",
-    "report": "report",
-    "lifecycle-reporter": "lifecycle",
-    "wrap": "wrap",
-    "progress": "progress",
-    "top": "questions",
-    "job": "job",
-    "prometheus-exporter": "questions",
-    "tail": "bus",
-    "topics": "bus",
-    "schemas": "schemas",
-    "doctor": "doctor",
-}
+# Each is the function of that name, in the module of that name in this package.
+_TOOLS = (
+    *("run", "collect", "top", "job", "stat", "progress", "report", "wrap"),
+    *("tail", "topics", "schemas", "doctor"),
+)
 _INTERRUPTED = 130
 
 
 class _Commands(click.Group):
+    """Imports only the command that is called, which keeps `wrap` quick and the watcher small."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        from jobtide.runtime.services import SERVICES
+
+        return list(dict.fromkeys([*_TOOLS, *SERVICES]))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        module = import_module(f"jobtide.cli.{_COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
-        return command
+        if cmd_name in _TOOLS:
+            command: click.Command = getattr(import_module(f"jobtide.cli.{cmd_name}"), cmd_name)
+            return command
+        from jobtide.cli.services import service_command
+        from jobtide.runtime.services import SERVICES
+
+        return service_command(SERVICES[cmd_name]) if cmd_name in SERVICES else None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

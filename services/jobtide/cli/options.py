@@ -1,23 +1,17 @@
 """The flags that commands share, and what they stand for."""
 
-import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
-from jobtide.runtime.errors import InputError
-from jobtide.runtime.health import Health
+from jobtide.runtime.context import Options
 from jobtide.runtime.logs import start_logging
-from jobtide.runtime.settings import Settings, split_address
+from jobtide.runtime.settings import Settings
 from jobtide.runtime.settings_loader import load_settings
-
-if TYPE_CHECKING:
-    from jobtide.runtime.http import Response
-
-log = logging.getLogger(__name__)
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -51,6 +45,34 @@ _OPTIONS = {
     "now": click.option(
         "--now", type=click.IntRange(1, 10**11), metavar="EPOCH", help="Take this as the time."
     ),
+    "cgroup_root": click.option(
+        "--cgroup-root", metavar="DIR", help="Where cgroups are mounted [/sys/fs/cgroup]."
+    ),
+    "node": click.option(
+        "--node", metavar="NAME", help="The node's name in the events [its host name]."
+    ),
+    "sample_interval": click.option(
+        "--interval",
+        "sample_interval",
+        type=float,
+        metavar="S",
+        help="Seconds between samples [10].",
+    ),
+    "logs": click.option(
+        "--log", "logs", type=FILE, multiple=True, required=True, help="A job event log."
+    ),
+    "schedd": click.option(
+        "--schedd", metavar="NAME", help="The schedd's name, where it is not its host's."
+    ),
+    "listen": click.option(
+        "--listen", default="127.0.0.1:9118", metavar="HOST:PORT", show_default=True
+    ),
+}
+# Flags that stand for a setting of another name, and have no variable named after them.
+_SETTING_OF_FLAG = {
+    "cgroup_root": "nodes.cgroup_root",
+    "sample_interval": "nodes.interval",
+    "schedd": "lifecycle.schedd",
 }
 SOURCE = ("pool", "site", "demo", "slots", "jobs")
 SERVICE = ("kafka", "interval", "health")
@@ -60,31 +82,23 @@ def options(*names: str) -> Callable[[Command], Command]:
     """These flags, and --config."""
 
     def decorate(command: Command) -> Command:
-        for name in reversed((*names, "config")):
-            command = _OPTIONS[name](command)
-        return command
+        last_first = reversed((*names, "config"))
+        return reduce(lambda decorated, name: _OPTIONS[name](decorated), last_first, command)
 
     return decorate
 
 
 def settings_from(flags: dict[str, Any]) -> Settings:
-    settings = load_settings(flags, os.environ)
+    """Load the settings, of which the flags are some, and start logging as they say."""
+    named = {_SETTING_OF_FLAG.get(name, name): value for name, value in flags.items()}
+    settings = load_settings(named, os.environ)
     start_logging(settings.log.level, settings.log.format)
     return settings
 
 
-def serve_health(settings: Settings, services: Sequence[Health]) -> None:
-    if settings.health.address:
-        from jobtide.runtime import health_endpoints as endpoints
-
-        endpoints.serve_health(settings.health.address, services)
-
-
-def listen_on(address: str, answer: "Callable[[str], Response]") -> None:
-    from jobtide.runtime.http import serve
-
-    try:
-        host, port = split_address(address)
-    except ValueError as error:
-        raise InputError(f"--listen: {error}") from None
-    log.info("listening on %s:%d", host, serve(host, port, answer))
+def read_flags(flags: dict[str, Any]) -> tuple[Settings, Options]:
+    """As `settings_from`, where some of the flags are not settings."""
+    given = {name: flags[name] for name in Options.__struct_fields__ if name in flags}
+    # --site is both: it also overrides the site of each configured pool.
+    rest = {name: value for name, value in flags.items() if name not in given or name == "site"}
+    return settings_from(rest), Options(**given)

@@ -17,11 +17,11 @@ FOLDER = (
 
 
 class Topic(msgspec.Struct, forbid_unknown_fields=True):
+    """One entry of catalogue.toml. The service table says who reads and writes it."""
+
     doc: str
     key: str
     events: dict[str, int]
-    producers: list[str]
-    consumers: list[str]
     config: dict[str, str | int]
     partitions: int | None = None
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from jobtide.events.base import Event, job_key
 from jobtide.events.observations import Observation, SourceKey
-from jobtide.runtime.settings import AGGREGATOR
+from jobtide.runtime.services import AGGREGATOR
 
 
 class TaskCounters(Struct, kw_only=True):

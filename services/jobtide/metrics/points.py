@@ -10,7 +10,7 @@ from jobtide.metrics.group_paths import source_path
 from jobtide.metrics.paths import path_part
 from jobtide.metrics.rules import Rules
 from jobtide.metrics.sums import SeriesGroup, Sums
-from jobtide.runtime.settings import AGGREGATOR
+from jobtide.runtime.services import AGGREGATOR
 
 OTHER = "_other"
 

@@ -1,10 +1,12 @@
-"""Whether a service is doing its job, and its counters. `endpoints` serves them."""
+"""Whether a service is doing its job, and its counters. `health_endpoints` serves them."""
 
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
+
+from jobtide.runtime.settings import Settings
 
 CounterName = Literal[
     "events_published",
@@ -37,7 +39,11 @@ _MIN_STUCK_SECONDS = 120
 
 
 class Health:
-    """Healthy means: nothing is failing, and each thing the service owes was delivered lately."""
+    """The health and the counters of one service, which its loop keeps up to date.
+
+    It is healthy when nothing is failing and each expected output was delivered lately.
+    `service` only labels its metrics and log lines.
+    """
 
     def __init__(
         self, service: str, interval: float, clock: Callable[[], float] = time.monotonic
@@ -54,17 +60,18 @@ class Health:
         self._log = logging.getLogger(f"jobtide.{service}")
 
     def expect_output(self, outputs: Iterable[str]) -> None:
-        """Say what must keep being delivered. A stand-by replica owes nothing."""
+        """Say what must keep being delivered. Nothing is expected of a standby replica."""
         self._expected_outputs = frozenset(outputs)
 
     def delivered(self, output: str = "output") -> None:
         self._delivered[output] = self._clock()
 
     def heartbeat(self) -> None:
-        """The main loop is alive."""
+        """Note that the main loop is running, which /livez reports."""
         self._last_heartbeat = self._clock()
 
     def fail(self, part: str, reason: str) -> None:
+        """Be unhealthy until `clear_failure(part)`. A reason is logged once."""
         if self._failing.get(part) != reason:
             self._log.error("%s", reason)
         self._failing[part] = reason
@@ -77,6 +84,7 @@ class Health:
         return list(self._failing.values())
 
     def problems(self) -> list[str]:
+        """Why it is not healthy: its failures, and the outputs that are overdue."""
         problems = self.failures()
         for output in sorted(self._expected_outputs):
             if output not in self._delivered:
@@ -87,3 +95,12 @@ class Health:
 
     def is_alive(self) -> bool:
         return self._clock() - self._last_heartbeat <= max(self._quiet_seconds, _MIN_STUCK_SECONDS)
+
+
+def serve_health(settings: Settings, services: Sequence[Health]) -> None:
+    """Serve the health endpoints in the background, if the settings give them an address."""
+    if settings.health.address:
+        # Imported only here, since prometheus_client adds to the memory of every node's watcher.
+        from jobtide.runtime.health_endpoints import serve_endpoints
+
+        serve_endpoints(settings.health.address, services)

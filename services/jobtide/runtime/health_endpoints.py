@@ -13,7 +13,9 @@ from jobtide.runtime.http import PROMETHEUS_TEXT, Response, serve
 from jobtide.runtime.settings import split_address
 
 
-class _Services(Collector):
+class _HealthCollector(Collector):
+    """Each service's health, counters and gauges as Prometheus metrics."""
+
     def __init__(self, services: Sequence[Health]) -> None:
         self._services = services
 
@@ -35,22 +37,22 @@ class _Services(Collector):
             yield gauge
 
 
-def serve_health(address: str, services: Sequence[Health]) -> int:
+def serve_endpoints(address: str, services: Sequence[Health]) -> int:
     """Serve in the background, for as long as the process lives. Returns the port."""
     registry = CollectorRegistry()
-    registry.register(_Services(services))
+    registry.register(_HealthCollector(services))
     ProcessCollector(registry=registry)
 
     def answer(path: str) -> Response:
         if path == "/metrics":
-            return 200, PROMETHEUS_TEXT, generate_latest(registry)
+            return Response(200, PROMETHEUS_TEXT, generate_latest(registry))
         if path == "/healthz":
             problems = [f"{each.service}: {text}" for each in services for text in each.problems()]
         elif path == "/livez":
             problems = [f"{each.service}: stuck" for each in services if not each.is_alive()]
         else:
-            return 404, "text/plain", b"try /healthz, /livez or /metrics\n"
+            return Response(404, "text/plain", b"try /healthz, /livez or /metrics\n")
         body = json.dumps({"ok": not problems, "problems": problems}) + "\n"
-        return 503 if problems else 200, "application/json", body.encode()
+        return Response(503 if problems else 200, "application/json", body.encode())
 
     return serve(*split_address(address), answer)

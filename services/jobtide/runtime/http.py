@@ -1,17 +1,34 @@
 """A read-only HTTP server for small answers."""
 
+import logging
 import socket
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from jobtide.runtime.errors import InputError
+from jobtide.runtime.settings import split_address
 
-# Status, content type, body.
-Response = tuple[int, str, bytes]
+log = logging.getLogger(__name__)
 
 PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class Response(NamedTuple):
+    status: int
+    content_type: str
+    body: bytes
+
+
+def listen_on(address: str, answer: Callable[[str], Response]) -> None:
+    """As `serve`, at the address that --listen gives. Raises InputError."""
+    try:
+        host, port = split_address(address)
+    except ValueError as error:
+        raise InputError(f"--listen: {error}") from None
+    log.info("listening on %s:%d", host, serve(host, port, answer))
 
 
 def serve(host: str, port: int, answer: Callable[[str], Response]) -> int:

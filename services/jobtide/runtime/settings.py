@@ -1,8 +1,10 @@
-"""The settings and their defaults. `loading` says where they come from."""
+"""The settings and their defaults. `settings_loader` says where they come from."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
+
+from jobtide.runtime.services import Feature, services_for
 
 Positive = Annotated[int, Meta(gt=0, le=10**9)]
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
@@ -10,9 +12,7 @@ Word = Annotated[str, Meta(min_length=1, max_length=1000)]
 Attribute = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*\Z")]
 GroupSwitch = Literal["owner", "account", "host", "schedd"]
 
-POLLERS = ("slot-poller", "job-poller")
 CARBON_PORT = 2003
-AGGREGATOR = "step-aggregator"
 
 
 def split_address(address: str, default_port: int | None = None) -> tuple[str, int]:
@@ -26,10 +26,12 @@ def split_address(address: str, default_port: int | None = None) -> tuple[str, i
 
 
 class Section(Struct, frozen=True, kw_only=True):
-    pass
+    """One table of the settings file. docs/settings.md says what each key means."""
 
 
 class Pool(Section, frozen=True):
+    """One HTCondor pool: an entry of [[pools]]."""
+
     collector: Word | Annotated[tuple[Word, ...], Meta(min_length=1)]
     site: Word = "default"
     name: Word | None = None
@@ -147,6 +149,8 @@ class Log(Section, frozen=True):
 
 
 class Settings(Section, frozen=True):
+    """The whole settings file, with the variables and flags applied."""
+
     interval: Annotated[int, Meta(gt=0, le=86400)] = 60
     legacy: bool = False
     demo: bool = False
@@ -186,9 +190,26 @@ class Settings(Section, frozen=True):
         return self.demo or bool(self.nodes.cluster or self.nodes.site)
 
     @property
+    def features(self) -> set[Feature]:
+        """What the settings say that this deployment has."""
+        has: dict[Feature, bool] = {
+            # With nothing set at all, the pools are named only in the pollers' own flags.
+            "pools": self.demo or bool(self.pools) or not self.has_nodes,
+            "nodes": self.has_nodes,
+            "simulator": self.demo,
+            "carbon": bool(self.graphite.address),
+        }
+        return {feature for feature, is_present in has.items() if is_present}
+
+    def pollers_for(self, features: set[Feature]) -> tuple[str, ...]:
+        """The names in the PollEnds of a deployment with these features."""
+        return tuple(
+            self.poller_name(service.name) if "pools" in (service.needs or ()) else service.name
+            for service in services_for(features)
+            if service.ends_polls
+        )
+
+    @property
     def expected_pollers(self) -> frozenset[str]:
-        if self.processor.expect:
-            return frozenset(self.processor.expect)
-        has_pools = self.demo or self.pools or not self.has_nodes
-        pollers = map(self.poller_name, POLLERS if has_pools else ())
-        return frozenset([*pollers, *([AGGREGATOR] if self.has_nodes else [])])
+        """The pollers for which the processor waits in each cycle."""
+        return frozenset(self.processor.expect or self.pollers_for(self.features))

@@ -1,46 +1,41 @@
-"""SOURCE: where a command's ads come from."""
+"""Choosing where HTCondor's ads come from: files, the simulator or real pools."""
 
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from jobtide.runtime.context import Options
 from jobtide.runtime.errors import InputError, require_extra
 from jobtide.runtime.settings import Pool, Settings
 from jobtide.sources.condor.interface import AdSource
 
 if TYPE_CHECKING:
-    from jobtide.bus.polls import Poll
     from jobtide.sources.condor.live import LiveSource
     from jobtide.sources.simulator.source import SimulatedSource
 
 
-def ad_source(
-    settings: Settings, flags: dict[str, Any], slots: Path | None = None, jobs: Path | None = None
-) -> AdSource:
-    if slots or jobs:
+def ad_source(settings: Settings, options: Options) -> AdSource:
+    """Files if any are named, else the pool. Raises InputError."""
+    if options.slots or options.jobs:
         from jobtide.sources.condor.files import FileSource
 
         if len(settings.pools) > 1:
             raise InputError("several pools are configured: say with --pool which the files are of")
-        return FileSource(pool_of_files(settings, flags), slots, jobs)
-    return pool_source(settings, flags)
+        return FileSource(pool_of_files(settings, options.site), options.slots, options.jobs)
+    return pool_source(settings, options.site)
 
 
-def pool_of_files(settings: Settings, flags: dict[str, Any]) -> Pool:
-    return settings.pools[0] if settings.pools else Pool(collector="local", **_site(flags))
+def pool_of_files(settings: Settings, site: str | None) -> Pool:
+    """The pool to which ads from a file are attributed."""
+    return settings.pools[0] if settings.pools else _at_site(Pool(collector="local"), site)
 
 
-def _site(flags: dict[str, Any]) -> dict[str, Any]:
-    return {"site": flags["site"]} if flags.get("site") else {}
-
-
-def pool_source(settings: Settings, flags: dict[str, Any]) -> "LiveSource | SimulatedSource":
+def pool_source(settings: Settings, site: str | None) -> "LiveSource | SimulatedSource":
+    """The simulator or the configured pools. Raises InputError."""
     if settings.demo:
-        from msgspec.structs import replace
-
         from jobtide.sources.simulator.source import DEMO_POOL, SimulatedSource
 
-        return SimulatedSource(pool=replace(DEMO_POOL, **_site(flags)))
+        return SimulatedSource(pool=_at_site(DEMO_POOL, site))
     if not settings.pools:
         raise InputError("no pool is set: give --pool HOST, --slots FILE, --demo or [[pools]]")
     require_extra("htcondor2", "condor")
@@ -49,11 +44,5 @@ def pool_source(settings: Settings, flags: dict[str, Any]) -> "LiveSource | Simu
     return LiveSource(settings)
 
 
-def poll_of(poller: str, source: AdSource, settings: Settings) -> "Poll":
-    if poller == "slot-poller":
-        from jobtide.producers.slot_poller.poller import poll as poll_slots
-
-        return partial(poll_slots, source)
-    from jobtide.producers.job_poller.poller import JobPoller
-
-    return JobPoller(source, 0 if settings.legacy else settings.queue.every_cycles).poll
+def _at_site(pool: Pool, site: str | None) -> Pool:
+    return replace(pool, site=site) if site else pool

@@ -3,51 +3,55 @@
 import gc
 import logging
 import sys
-import time
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
-import click
-
-from jobtide.cli.options import SOURCE, options, settings_from
 from jobtide.events import Finding, FindingKind
 from jobtide.metrics.join import Observed, join
 from jobtide.metrics.legacy import LegacyRules, rules_for
 from jobtide.metrics.paths import line, number
 from jobtide.metrics.points import points, source_findings
 from jobtide.metrics.rules import Rules
-from jobtide.runtime.settings import POLLERS, Settings
+from jobtide.runtime.services import POLLERS, SERVICES
+from jobtide.runtime.settings import Settings
 from jobtide.sources.condor.interface import AdSource
-from jobtide.sources.selection import ad_source, poll_of
+
+if TYPE_CHECKING:
+    from jobtide.bus.polls import Poll
 
 log = logging.getLogger(__name__)
 
+# Slots and jobs that disagree are everyday, and cron would mail each line. These are not.
+_LOGGED_KINDS = (FindingKind.ODD_AD, FindingKind.OVERUSE, FindingKind.DUPLICATE_SLOT)
+_LOGGED_OF_EACH_KIND = 3
 
-@click.command()
-@options(*SOURCE, "now", "legacy")
-@click.option("--diff", is_flag=True, help="Show what the corrected rules change.")
-def collect(
-    slots: Path | None, jobs: Path | None, now: int | None, diff: bool, **flags: Any
-) -> int:
-    """Poll once and print Graphite lines."""
-    settings = settings_from(flags)
-    source = ad_source(settings, flags, slots, jobs)
-    # A short run that makes no cycles: collecting them would take a third of its time.
+
+def print_cycle(source: AdSource, cycle: int, settings: Settings, as_diff: bool) -> bool:
+    """Poll once, and print the lines or how the legacy ones differ. False if a source failed."""
+    # This short run makes no reference cycles, and looking for them would take a third of it.
     gc.disable()
-    observed = observe(source, now or int(time.time()), settings)
-    for finding in source_findings(observed.sources, observed.cycle):
+    observed = observe(source, cycle, settings)
+    for finding in source_findings(observed.sources, cycle):
         log.warning("%s", finding.detail)
-    if diff:
+    if as_diff:
         old, new = (evaluate(observed, rules(settings))[0] for rules in (LegacyRules, Rules))
         lines = list(differences(old, new))
     else:
         values, findings = evaluate(observed, rules_for(settings))
         _log(findings)
-        lines = [line(path, values[path], observed.cycle) for path in sorted(values)]
+        lines = [line(path, values[path], cycle) for path in sorted(values)]
     sys.stdout.buffer.write("".join(lines).encode())
-    return int(any(status.error for status in observed.sources))
+    return not any(status.error for status in observed.sources)
+
+
+def poll_of(poller: str, source: AdSource, settings: Settings) -> "Poll":
+    """What the poller of that name does in each cycle."""
+    factory = SERVICES[poller].poll_factory
+    assert factory
+    poll: Poll = resolve_name(factory)(source, settings)
+    return poll
 
 
 def observe(source: AdSource, cycle: int, settings: Settings) -> Observed:
@@ -59,31 +63,34 @@ def observe(source: AdSource, cycle: int, settings: Settings) -> Observed:
 
 
 def evaluate(observed: Observed, rules: Rules) -> tuple[dict[str, float], list[Finding]]:
+    """The cycle's values by path, and its findings."""
     joined = join(observed, rules)
     found = points(joined.sums, observed.sources, rules)
     return {point.path: point.value for point in found}, joined.findings
 
 
 def _log(findings: list[Finding]) -> None:
-    """Slots and jobs that disagree are everyday, and cron would mail each line."""
-    shown: Counter[str] = Counter()
+    counts: Counter[str] = Counter()
     for finding in findings:
-        shown[finding.kind] += 1
-        is_news = (
-            finding.kind in (FindingKind.ODD_AD, FindingKind.OVERUSE, FindingKind.DUPLICATE_SLOT)
-            and shown[finding.kind] <= 3
-        )
-        level = logging.INFO if is_news else logging.DEBUG
+        counts[finding.kind] += 1
+        is_notable = finding.kind in _LOGGED_KINDS and counts[finding.kind] <= _LOGGED_OF_EACH_KIND
+        level = logging.INFO if is_notable else logging.DEBUG
         log.log(level, "%s %s: %s", finding.kind, finding.job_id or finding.pool, finding.detail)
 
 
 def differences(old: dict[str, float], new: dict[str, float]) -> Iterator[str]:
-    counts: Counter[str] = Counter()
+    """A line for each series that differs, and then one that counts them."""
+    counts = dict.fromkeys(("changed", "added", "removed", "unchanged"), 0)
     for path in sorted(old.keys() | new.keys()):
         before, after = (number(each[path]) if path in each else "-" for each in (old, new))
-        change = "added" if path not in old else "removed" if path not in new else "changed"
-        counts["unchanged" if before == after else change] += 1
-        if before != after:
-            yield f"{change:7} {path} {before} -> {after}\n"
-    kinds = ("changed", "added", "removed", "unchanged")
-    yield f"# legacy -> default: {', '.join(f'{counts[kind]} {kind}' for kind in kinds)}\n"
+        if before == after:
+            counts["unchanged"] += 1
+            continue
+        change = "changed"
+        if path not in old:
+            change = "added"
+        elif path not in new:
+            change = "removed"
+        counts[change] += 1
+        yield f"{change:7} {path} {before} -> {after}\n"
+    yield f"# legacy -> default: {', '.join(f'{n} {kind}' for kind, n in counts.items())}\n"

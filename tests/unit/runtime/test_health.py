@@ -1,7 +1,7 @@
 import json
 
 from jobtide.runtime.health import Health
-from jobtide.runtime.health_endpoints import serve_health
+from jobtide.runtime.health_endpoints import serve_endpoints
 from jobtide.runtime.schedule import cycles
 from tests.support import http_get
 
@@ -24,7 +24,7 @@ class Clock:
 def test_a_service_is_healthy_only_while_it_delivers():
     clock = Clock()
     health = Health("processor", 60, clock)
-    url = f"http://127.0.0.1:{serve_health('127.0.0.1:0', [health])}"
+    url = f"http://127.0.0.1:{serve_endpoints('127.0.0.1:0', [health])}"
 
     def state(path="/healthz"):
         status, body = http_get(url + path)

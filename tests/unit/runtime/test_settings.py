@@ -3,6 +3,7 @@ import pytest
 from jobtide.bus.publisher import Publisher
 from jobtide.runtime.errors import InputError
 from jobtide.runtime.health import Health
+from jobtide.runtime.services import SERVICES
 from jobtide.runtime.settings_loader import load_settings, setting_types
 from tests.support import ROOT
 
@@ -92,7 +93,7 @@ def test_a_misspelt_variable_is_named_but_those_of_kubernetes_are_not(load):
 def test_kafka_properties_that_are_ours_or_unknown_are_refused(load, key):
     settings = load(f'[kafka]\n"bootstrap.servers" = "127.0.0.1:1"\n"{key}" = "1"')
     with pytest.raises(InputError, match=key):
-        Publisher(settings, Health("test", 1))
+        Publisher(SERVICES["processor"], settings, Health("test", 1))
 
 
 def test_the_docs_define_every_setting():

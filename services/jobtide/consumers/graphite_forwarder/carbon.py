@@ -9,11 +9,14 @@ _TIMEOUT_SECONDS = 30
 
 
 class UnreachableError(OutageError):
-    pass
+    """No connection to carbon could be opened."""
 
 
 class Carbon:
-    """One connection is always open, so a carbon that dies between two batches is noticed."""
+    """A client of carbon's plain-text port.
+
+    One connection is always open, so a carbon that dies between two batches is noticed.
+    """
 
     def __init__(self, address: str) -> None:
         self._name = address

@@ -8,21 +8,26 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from jobtide.bus.stage import Checkpoint, RecordPosition, Service, Stage
+from jobtide.bus.consumer import consume
+from jobtide.bus.stage import Checkpoint, RecordPosition, Stage, Topology
 from jobtide.consumers.graphite_forwarder.carbon import Carbon, UnreachableError
 from jobtide.events import Event, Finding, FindingKind, Metric
 from jobtide.metrics.paths import is_storable, line
+from jobtide.runtime.context import Context
 from jobtide.runtime.errors import InputError
 from jobtide.runtime.health import Health
 from jobtide.runtime.settings import Settings
 
 
-def service(settings: Settings, health: Health) -> Service:
-    forwarder = Forwarder(settings, health)
-    return Service({"metrics": forwarder.stage}, forwarder.settle)
+def run(context: Context) -> None:
+    """Forward the metrics topic."""
+    forwarder = Forwarder(context.settings, context.health)
+    consume(context, Topology({"metrics": forwarder.stage}, forwarder.flush))
 
 
 class Forwarder:
+    """The lines on their way to carbon from all partitions, and the offsets that are safe."""
+
     def __init__(self, settings: Settings, health: Health) -> None:
         if not settings.graphite.address:
             raise InputError("no carbon is set: give --graphite HOST:PORT or graphite.address")
@@ -36,9 +41,10 @@ class Forwarder:
         self._sent: deque[tuple[float, dict[int, int]]] = deque()
 
     def stage(self, partition: int, note: str) -> Stage:
-        return _Stage(self, partition)
+        return _ForwardingStage(self, partition)
 
-    def settle(self) -> None:
+    def flush(self) -> None:
+        """Send the queued lines. Raises OutageError."""
         lines, queued, self.lines, self.queued = self.lines, self.queued, [], {}
         try:
             self._carbon.send("".join(lines).encode())
@@ -58,7 +64,9 @@ class Forwarder:
                 self.safe[partition] = max(offset, self.safe.get(partition, 0))
 
 
-class _Stage(Stage):
+class _ForwardingStage(Stage):
+    """Queues one partition's points with the forwarder."""
+
     def __init__(self, forwarder: Forwarder, partition: int) -> None:
         self._forwarder = forwarder
         self._partition = partition

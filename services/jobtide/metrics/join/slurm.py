@@ -12,7 +12,7 @@ from jobtide.metrics.join.measure import apply_measurement, kernel_measurement
 from jobtide.metrics.join.observed import Joined, Observed
 from jobtide.metrics.rules import Rules
 from jobtide.metrics.sums import SeriesGroup
-from jobtide.runtime.settings import AGGREGATOR
+from jobtide.runtime.services import AGGREGATOR
 
 
 def join_slurm(observed: Observed, rules: Rules, joined: Joined) -> None:

@@ -24,7 +24,8 @@ from jobtide.metrics.join import Observed, join
 from jobtide.metrics.legacy import rules_for
 from jobtide.metrics.sums import Sums
 from jobtide.processors.processor.idle import IdleWatch
-from jobtide.runtime.settings import AGGREGATOR, Settings
+from jobtide.runtime.services import AGGREGATOR
+from jobtide.runtime.settings import Settings
 
 _OPEN_INTERVALS = 2
 # Once a cycle from the future was closed, every cycle before it would count as late.

@@ -13,7 +13,8 @@ from jobtide.metrics.points import answered_origins, points, source_findings
 from jobtide.metrics.sums import SeriesGroup, Sums
 from jobtide.processors.processor.closing_zeros import ClosingZeros
 from jobtide.runtime.health import Health
-from jobtide.runtime.settings import AGGREGATOR, Settings
+from jobtide.runtime.services import AGGREGATOR
+from jobtide.runtime.settings import Settings
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Join slots and jobs, validate them, and roll the sums up into metrics.
 
-    observations ─ cycles.JoinStage ─ internal.sums ─ rollup.RollupStage ─ metrics
-                        └ join.join                        └ series.points
+    observations ─ JoinStage ─ internal.sums ─ RollupStage ─ metrics
+                    └ metrics.join              └ metrics.points
 
 The stages decide when the input is complete. What it means is in the two pure functions beneath
 them, which `collect` calls too.
@@ -9,28 +9,34 @@ them, which `collect` calls too.
 
 from collections.abc import Sequence
 
-from jobtide.bus.stage import RecordPosition, Service, Stage
+from jobtide.bus.consumer import consume
+from jobtide.bus.stage import RecordPosition, Stage, Topology
 from jobtide.events import Event
 from jobtide.events.lifecycle_builders import LifecycleEvent, refusal
 from jobtide.processors.processor.join_stage import JoinStage
 from jobtide.processors.processor.rollup_stage import RollupStage
+from jobtide.runtime.context import Context
 from jobtide.runtime.health import Health
 from jobtide.runtime.settings import Settings
 
 
-def service(settings: Settings, health: Health) -> Service:
-    return Service(
+def run(context: Context) -> None:
+    consume(context, topology(context.settings, context.health))
+
+
+def topology(settings: Settings, health: Health) -> Topology:
+    return Topology(
         {
             "observations": lambda partition, note: JoinStage(partition, note, settings),
             "internal.sums": lambda partition, note: RollupStage(note, settings, health),
             "lifecycle": lambda partition, note: _LifecycleCheck(),
         },
-        quiet=frozenset({"lifecycle"}),
+        topics_without_output=frozenset({"lifecycle"}),
     )
 
 
 class _LifecycleCheck(Stage):
-    """Anyone's tool may publish lifecycle events."""
+    """Gives a finding for each lifecycle event without its ids. Anyone's tool may send them."""
 
     def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:
         assert isinstance(event, LifecycleEvent)

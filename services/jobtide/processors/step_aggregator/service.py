@@ -7,19 +7,21 @@ observations. Its state goes to a compacted topic once a cycle, and is reloaded 
 import time
 from collections.abc import Iterable
 
+from jobtide.bus.consumer import consume
 from jobtide.bus.reader import Reader
-from jobtide.bus.stage import Service, Stage
+from jobtide.bus.stage import Stage, Topology
 from jobtide.bus.topics import ensure_topics
 from jobtide.events import Event, NodeEvent, StepStats
 from jobtide.events.catalogue import ALIGNED_TOPICS
 from jobtide.processors.step_aggregator.runs import JobRun
 from jobtide.processors.step_aggregator.stage import AggregatorStage
+from jobtide.runtime.context import Context
 from jobtide.runtime.errors import InputError
-from jobtide.runtime.health import Health
-from jobtide.runtime.settings import Settings
 
 
-def service(settings: Settings, health: Health) -> Service:
+def run(context: Context) -> None:
+    settings = context.settings
+
     def stage(partition: int, note: str) -> Stage:
         counts = ensure_topics(settings, ALIGNED_TOPICS, create=False)
         if len(set(counts.values())) > 1:
@@ -27,7 +29,7 @@ def service(settings: Settings, health: Health) -> Service:
         with Reader(settings, "internal.jobs", partition=partition) as reader:
             return AggregatorStage(note, reader.latest(), counts["cgroups"], settings, time.time())
 
-    return Service({"cgroups": stage})
+    consume(context, Topology({"cgroups": stage}))
 
 
 def step_stats(events: Iterable[Event]) -> list[StepStats]:

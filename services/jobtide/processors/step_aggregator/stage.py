@@ -10,7 +10,8 @@ from jobtide.processors.step_aggregator.runs import JobRun, RunTrigger
 from jobtide.processors.step_aggregator.stored import decode_run, encode_run
 from jobtide.processors.step_aggregator.totals import finished_job, job_usage
 from jobtide.runtime.schedule import cycle_at
-from jobtide.runtime.settings import AGGREGATOR, Settings
+from jobtide.runtime.services import AGGREGATOR
+from jobtide.runtime.settings import Settings
 
 # How long an ended run or step waits for a node whose events come later than the others'.
 _LINGER_SAMPLES = 3

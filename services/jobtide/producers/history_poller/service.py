@@ -8,24 +8,47 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 
-from jobtide.bus.sink import Sink, deliver
+from jobtide.bus.sink import Sink, deliver, open_sink
 from jobtide.producers.history_poller.ads import HistoryAd, history_query
 from jobtide.producers.history_poller.cursor import Cursor, Cursors, batch_after, request_after
+from jobtide.runtime.context import Context
 from jobtide.runtime.errors import OutageError
 from jobtide.runtime.health import Health
 from jobtide.runtime.schedule import cycle_at
 from jobtide.runtime.settings import Settings
+from jobtide.runtime.state import claim_state_file, load_state, save_state
 from jobtide.sources.condor.interface import Answer, HistorySource
+from jobtide.sources.selection import pool_source
 
 log = logging.getLogger(__name__)
 
 # A long history can need more than the usual deadline, so each miss doubles it, up to this.
-_MAX_PATIENCE = 32
-_BACKFILL_PATIENCE = 4
+_MAX_TIMEOUT_FACTOR = 32
+_BACKFILL_TIMEOUT_FACTOR = 4
+
+
+def run(context: Context) -> None:
+    """Poll each cycle, or once. Printing leaves the cursors alone, since Kafka gets nothing."""
+    settings, health = context.settings, context.health
+    source, sink = pool_source(settings, context.options.site), open_sink(context)
+    if context.options.to_stdout:
+        poller = HistoryPoller(source, sink, settings, health, Cursors(), lambda cursors: None)
+    else:
+        name = settings.topics.prefix + settings.poller_name(context.service.name)
+        path = claim_state_file(settings.state_directory, f"{name}.json")
+        cursors = load_state(path, Cursors)
+        poller = HistoryPoller(source, sink, settings, health, cursors, partial(save_state, path))
+    if context.options.once:
+        poller.once()
+    else:
+        poller.run(context.stop)
 
 
 class HistoryPoller:
+    """Asks each schedd for what its history has gained, publishes that, and moves its cursor."""
+
     def __init__(
         self,
         source: HistorySource,
@@ -42,15 +65,15 @@ class HistoryPoller:
         self._cursors = cursors
         self._save = save
         self._answers: queue.SimpleQueue[Answer[HistoryAd]] = queue.SimpleQueue()
-        self._turns = threading.Semaphore(settings.condor.parallel)
+        self._query_slots = threading.Semaphore(settings.condor.parallel)
         # The cursor from which each schedd is being read.
-        self._asking: dict[str, Cursor] = {}
-        self._patience: dict[str, int] = {}
+        self._in_flight: dict[str, Cursor] = {}
+        self._timeout_factors: dict[str, int] = {}
 
     def once(self) -> None:
         self._ask()
-        while self._asking:
-            self._take(self._answers.get())
+        while self._in_flight:
+            self._publish(self._answers.get())
 
     def run(self, stop: threading.Event) -> None:
         last_cycle = 0
@@ -60,7 +83,7 @@ class HistoryPoller:
                 last_cycle = cycle
                 self._ask()
             try:
-                self._take(self._answers.get(timeout=0.2))
+                self._publish(self._answers.get(timeout=0.2))
             except queue.Empty:
                 continue
 
@@ -70,38 +93,42 @@ class HistoryPoller:
             self._note_failure(answer.kind, answer.name, answer.error)
         backfill_from = int(time.time() - self._settings.history.backfill_days * 86400)
         for name in schedds:
-            if name not in self._asking:
+            if name not in self._in_flight:
                 # Kept even if the first read fails, so that the backfill's start stays put.
                 cursor = self._cursors.schedds.setdefault(name, Cursor(epoch=backfill_from))
-                self._asking[name] = cursor
-                patience = self._patience.setdefault(name, 1 if cursor.last else _BACKFILL_PATIENCE)
+                self._in_flight[name] = cursor
+                factor = self._timeout_factors.setdefault(
+                    name, 1 if cursor.last else _BACKFILL_TIMEOUT_FACTOR
+                )
                 threading.Thread(
-                    target=self._read, args=(name, cursor, patience), daemon=True
+                    target=self._read, args=(name, cursor, factor), daemon=True
                 ).start()
 
-    def _read(self, name: str, cursor: Cursor, patience: int) -> None:
-        timeout = patience * self._settings.query_timeout_seconds
-        with self._turns:
+    def _read(self, name: str, cursor: Cursor, factor: int) -> None:
+        timeout = factor * self._settings.query_timeout_seconds
+        with self._query_slots:
             query, request = history_query(self._settings), request_after(cursor)
             self._answers.put(self._source.read_history(name, query, request, timeout))
 
-    def _take(self, answer: Answer[HistoryAd]) -> None:
-        cursor = self._asking.pop(answer.name)
+    def _publish(self, answer: Answer[HistoryAd]) -> None:
+        cursor = self._in_flight.pop(answer.name)
         if self._note_failure(answer.kind, answer.name, answer.error):
-            self._patience[answer.name] = min(2 * self._patience[answer.name], _MAX_PATIENCE)
+            self._timeout_factors[answer.name] = min(
+                2 * self._timeout_factors[answer.name], _MAX_TIMEOUT_FACTOR
+            )
             return
-        del self._patience[answer.name]
-        news = batch_after(answer, cursor, self._settings)
+        del self._timeout_factors[answer.name]
+        batch = batch_after(answer, cursor, self._settings)
         try:
             self._sink.partitions("history")  # fails if Kafka is away, even with nothing to send
-            deliver((*news.jobs, *news.findings), self._sink)
-            if news.cursor != cursor:
-                self._cursors.schedds[answer.name] = news.cursor
+            deliver((*batch.jobs, *batch.findings), self._sink)
+            if batch.cursor != cursor:
+                self._cursors.schedds[answer.name] = batch.cursor
                 self._save(self._cursors)
         except OutageError as error:
             self._health.fail("delivery", str(error))
             return
-        for finding in news.findings:
+        for finding in batch.findings:
             log.warning("%s", finding.detail)
         self._health.clear_failure("delivery")
         self._health.delivered()

@@ -6,12 +6,16 @@ next time.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from jobtide.events import Event, Figures, Job, Source
 from jobtide.producers.job_poller.ads import RUNNING, JobAd
 from jobtide.producers.job_poller.queue import QueueTotals, queue_totals
+from jobtide.runtime.settings import Settings
 from jobtide.sources.condor.interface import AdSource, Answer, Query
+
+if TYPE_CHECKING:
+    from jobtide.bus.polls import Poll
 
 ALL_JOBS = Query(JobAd, unneeded=("MyType",))
 RUNNING_JOBS = Query(
@@ -141,3 +145,8 @@ def jobs_in(answer: Answer[JobAd], cycle: int, poll_id: str) -> list[Job]:
         job.used_gpus = ad.used_gpus
         job.unreadable = ad.unreadable
     return list(reversed(jobs.values()))
+
+
+def make_poll(source: AdSource, settings: Settings) -> "Poll":
+    """The legacy rules write no queue series, so they never ask for waiting jobs."""
+    return JobPoller(source, 0 if settings.legacy else settings.queue.every_cycles).poll

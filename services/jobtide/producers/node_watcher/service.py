@@ -7,18 +7,22 @@ A rescan before each sweep makes up for what inotify lost.
 import logging
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
+from jobtide.bus.sink import deliver, open_sink
 from jobtide.events import NodeEvent
 from jobtide.producers.node_watcher.layout import Tree, discover
 from jobtide.producers.node_watcher.notifications import Change, Notifications
 from jobtide.producers.node_watcher.tracker import Difference, Tracker
+from jobtide.runtime.context import Context
 from jobtide.runtime.errors import InputError
 from jobtide.runtime.health import Health
 from jobtide.runtime.settings import Nodes
+from jobtide.runtime.state import claim_state_file
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +34,50 @@ _SETTLE_SECONDS = 0.2
 _WAITING_POLL_SECONDS = 0.01
 # Linux 6.1 leaks a watch for each removed cgroup, until the root is watched anew.
 _REMOVALS_PER_WATCH = 2000
+_LAST_DELIVERY_SECONDS = 3
+
+
+def run(context: Context) -> None:
+    """Watch this node. Only a lasting watcher that writes to Kafka keeps a spool and state."""
+    options = context.options
+    if context.settings.demo:
+        from jobtide.producers.node_watcher.simulated import simulate_nodes
+
+        simulate_nodes(context)
+    elif options.once or options.to_stdout:
+        _watch_without_spool(context)
+    else:
+        _watch_through_spool(context)
+
+
+def _watch_without_spool(context: Context) -> None:
+    sink, health = open_sink(context), context.health
+    watcher = Watcher(context.settings.nodes, lambda events, _: deliver(events, sink), health, {})
+    health.expect_output(())
+    if context.options.once:
+        watcher.once()
+    else:
+        watcher.run(context.stop)
+
+
+def _watch_through_spool(context: Context) -> None:
+    from jobtide.bus.publisher import Publisher
+    from jobtide.bus.spool import Spool
+
+    settings, health = context.settings, context.health
+    # A step can be read for only about 5 ms after its task ends: no thread may hog that time.
+    sys.setswitchinterval(0.0005)
+    publisher = Publisher(context.service, settings, health)
+    name = f"node-watcher-{settings.nodes.name or host_name()}.db"
+    path = claim_state_file(settings.state_directory, name)
+    spool = Spool(path, settings.nodes.spool_bytes, health)
+    watcher = Watcher(settings.nodes, spool.put, health, spool.state())
+    finish = threading.Event()
+    sender = threading.Thread(target=spool.keep_delivering, args=(publisher, finish), daemon=True)
+    sender.start()
+    watcher.run(context.stop)
+    finish.set()
+    sender.join(_LAST_DELIVERY_SECONDS)
 
 
 def host_name() -> str:
@@ -37,6 +85,11 @@ def host_name() -> str:
 
 
 class Watcher:
+    """The watcher's loop. It feeds the tracker with notifications, rescans and sweeps.
+
+    Notifications arrive in watchdog's thread, so a lock guards the tracker.
+    """
+
     def __init__(
         self, settings: Nodes, output: Output, health: Health, saved: Mapping[str, bytes]
     ) -> None:
@@ -56,14 +109,14 @@ class Watcher:
 
     def once(self) -> None:
         self._discover()
-        self._begin()
+        self._first_scan()
         self.sweep()
 
     def run(self, stop: threading.Event) -> None:
         notifications = Notifications(self._on_change)
         try:
             self._watch(notifications)
-            self._begin()
+            self._first_scan()
             next_sweep = time.monotonic()
             while not stop.is_set():
                 self._health.heartbeat()
@@ -78,12 +131,12 @@ class Watcher:
                 if is_due:
                     next_sweep = max(next_sweep + self._settings.interval, time.monotonic())
                     self.sweep()
-                self._hand_over()
+                self._emit()
                 pause = _WAITING_POLL_SECONDS if self._tracker.is_waiting else 0.5
                 self._wake.wait(min(pause, max(next_sweep - time.monotonic(), 0)))
         finally:
             notifications.close()
-        self._hand_over()
+        self._emit()
 
     def sweep(self) -> None:
         for key in list(self._tracker.jobs):
@@ -91,8 +144,8 @@ class Watcher:
             with self._lock:
                 self._tracker.sample(key, time.time())
             if self._wake.is_set():
-                self._hand_over()
-        self._hand_over()
+                self._emit()
+        self._emit()
         self._health.gauges["jobs_tracked"] = len(self._tracker.jobs)
         self._health.gauges["unknown_cgroups"] = len(self._tracker.unknown)
 
@@ -100,14 +153,14 @@ class Watcher:
         with self._lock:
             return list(self._tracker.differences())
 
-    def _begin(self) -> None:
+    def _first_scan(self) -> None:
         if not self._tracker.trees:
             log.warning("no Slurm or HTCondor cgroups beneath %s, so far", self._root)
         with self._lock:
             self._tracker.rescan(time.time())
-        self._hand_over()
+        self._emit()
 
-    def _hand_over(self) -> None:
+    def _emit(self) -> None:
         self._wake.clear()
         with self._lock:
             self._tracker.announce_due(time.time())
@@ -125,10 +178,11 @@ class Watcher:
         self._discover()
         folders: dict[str, Literal["top", "v1", "v2"]] = dict.fromkeys(self._parent_dirs, "top")
         folders |= {base: "v2" if tree.is_v2 else "v1" for base, tree in self._tree_at.items()}
-        anew = self._removals >= _REMOVALS_PER_WATCH
-        self._removals = 0 if anew else self._removals
+        renew = self._removals >= _REMOVALS_PER_WATCH
+        if renew:
+            self._removals = 0
         try:
-            has_new = notifications.watch(folders, anew)
+            has_new = notifications.watch(folders, renew)
         except OSError as error:
             self._health.fail(
                 "inotify", f"cannot watch the cgroups, so short steps are missed: {error}"
@@ -145,7 +199,7 @@ class Watcher:
         settled = time.monotonic() + (0 if has_new_watches else _SETTLE_SECONDS)
         while time.monotonic() < settled:
             self._wake.wait(_WAITING_POLL_SECONDS)
-            self._hand_over()
+            self._emit()
         with self._lock:
             self._tracker.rescan(time.time(), only=drift)
 

@@ -1,13 +1,19 @@
 """The slot poller's poll: each collector's slot ads as Slots, and its other ads as Figures."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from jobtide.events import Event, Slot, Source
 from jobtide.producers.slot_poller.status import StatusAd, figures_in
+from jobtide.runtime.settings import Settings
 from jobtide.sources.condor.ads import Ad, Flag, Real, Text, Whole, attribute
 from jobtide.sources.condor.interface import AdSource, Answer, Query
+
+if TYPE_CHECKING:
+    from jobtide.bus.polls import Poll
 
 
 class SlotAd(Ad):
@@ -88,3 +94,7 @@ def slots_in(answer: Answer[SlotAd], cycle: int, poll_id: str) -> list[Slot]:
         later_names.add(ad.name)
     slots.reverse()
     return slots
+
+
+def make_poll(source: AdSource, settings: Settings) -> "Poll":
+    return partial(poll, source)

@@ -10,6 +10,7 @@ from jobtide.bus.clients import Connection
 from jobtide.bus.permissions import Permission, permissions_of
 from jobtide.events.catalogue import ALIGNED_TOPICS
 from jobtide.runtime.errors import OutageError
+from jobtide.runtime.services import Service
 from jobtide.runtime.settings import Settings
 from jobtide.tools.doctor.verdict import TIMEOUT_SECONDS, Verdict
 
@@ -29,7 +30,7 @@ _REMEDIES = {
 _GRANT = "Grant it: `jobtide topics --acls` prints the commands."
 
 
-def check_kafka(settings: Settings, services: Collection[str]) -> Iterator[Verdict]:
+def check_kafka(settings: Settings, services: Collection[Service]) -> Iterator[Verdict]:
     connection = Connection(settings)
     admin = connection.client(AdminClient, {}, {})
     try:

@@ -1,15 +1,15 @@
-"""Several services in one process, a thread each.
-
-They ride out outages by themselves. Anything else that one of them raises ends them all.
-"""
+"""Several services in one process."""
 
 import threading
 import time
-from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import Self
 
+from jobtide.runtime.context import Context, Options
 from jobtide.runtime.errors import OutageError
 from jobtide.runtime.health import CounterName, Health
+from jobtide.runtime.services import Service
+from jobtide.runtime.settings import Settings
 
 _FINISH_SECONDS = 60
 _FAILING_SECONDS = 5
@@ -17,12 +17,14 @@ _STOP_SECONDS = 3
 
 
 class Supervisor:
-    def __init__(self, interval: int, stop: threading.Event) -> None:
+    """Runs each service in a thread, and stops them all on leaving its `with` block.
+
+    The services recover from outages by themselves. Anything else that one raises ends them all.
+    """
+
+    def __init__(self, stop: threading.Event) -> None:
         self.stop = stop
-        self.health: dict[str, Health] = {}
-        # Asks one consumer to end when it has read all there is.
-        self.finishing: dict[str, threading.Event] = {}
-        self._interval = interval
+        self._contexts: dict[str, Context] = {}
         self._threads: dict[str, threading.Thread] = {}
         self._errors: list[Exception] = []
 
@@ -36,37 +38,45 @@ class Supervisor:
             if thread.is_alive():
                 thread.join(max(deadline - time.monotonic(), 0))
 
-    def add(self, name: str, service: Callable[[Health], None]) -> None:
-        health = self.health[name] = Health(name, self._interval)
-        self.finishing[name] = threading.Event()
+    def add(self, service: Service, settings: Settings, options: Options) -> None:
+        assert service.entry_point
+        # Imported here, since threads that import at once can deadlock or see half a module.
+        entry_point = resolve_name(service.entry_point)
+        health = Health(service.name, settings.interval)
+        context = Context(service, settings, health, options, lambda: self.stop)
 
         def run() -> None:
             try:
-                service(health)
+                entry_point(context)
             except Exception as error:
                 self._errors.append(error)
 
-        self._threads[name] = threading.Thread(target=run, name=name, daemon=True)
+        self._contexts[service.name] = context
+        self._threads[service.name] = threading.Thread(target=run, name=service.name, daemon=True)
 
     def start(self) -> None:
         for thread in self._threads.values():
             thread.start()
 
-    def check(self) -> None:
-        """Raise what a service has raised."""
+    def raise_errors(self) -> None:
+        """Raise the first exception that ended a service, if there is one."""
         if self._errors:
             raise self._errors[0]
 
+    def healths(self) -> list[Health]:
+        return [context.health for context in self._contexts.values()]
+
     def count(self, counter: CounterName) -> int:
-        return sum(health.counters[counter] for health in self.health.values())
+        return sum(health.counters[counter] for health in self.healths())
 
     def finish(self, name: str) -> None:
-        """Wait until the consumer has delivered all there is. Raises OutageError."""
-        self.finishing[name].set()
+        """Wait until that consumer has delivered all that there is. Raises OutageError."""
+        context, thread = self._contexts[name], self._threads[name]
+        context.finish.set()
         began = time.monotonic()
-        while self._threads[name].is_alive() and not self.stop.is_set():
-            failures = self.health[name].failures()
+        while thread.is_alive() and not self.stop.is_set():
+            failures = context.health.failures()
             if time.monotonic() - began > (_FAILING_SECONDS if failures else _FINISH_SECONDS):
                 raise OutageError(f"not delivered: {'; '.join(failures) or f'{name} is behind'}")
-            self._threads[name].join(0.1)
-        self.check()
+            thread.join(0.1)
+        self.raise_errors()

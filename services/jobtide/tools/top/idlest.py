@@ -1,29 +1,7 @@
-"""Whole cycles from the streams of Metric and JobEfficiency events."""
+"""The jobs that leave the most cores idle."""
 
-from jobtide.events import JobEfficiency, Metric
-
-# Partitions are read at different speeds, but not this different.
-_MAX_OPEN_CYCLES = 100
-
-
-class CycleCollector:
-    def __init__(self, first: int = 0) -> None:
-        self._first = first
-        self._open: dict[int, dict[str, float]] = {}
-
-    def add(self, metric: Metric) -> dict[str, float] | None:
-        """The cycle's values by path, if this point completes it. No cycle comes twice."""
-        if metric.cycle < self._first:
-            return None
-        values = self._open.setdefault(metric.cycle, {})
-        values[metric.path] = metric.value
-        if len(self._open) > _MAX_OPEN_CYCLES:
-            del self._open[min(self._open)]
-        if len(values) < metric.cycle_points:
-            return None
-        self._first = metric.cycle + 1
-        self._open = {cycle: each for cycle, each in self._open.items() if cycle > metric.cycle}
-        return values
+from jobtide.bus.cycles import MAX_OPEN_CYCLES
+from jobtide.events import JobEfficiency
 
 
 def idle_cores(job: JobEfficiency) -> float | None:
@@ -44,7 +22,7 @@ class IdlestJobs:
             jobs[job.key()] = job
             if len(jobs) > 100 * self._count:
                 self._cycles[job.cycle] = {each.key(): each for each in self.of(job.cycle)}
-            if len(self._cycles) > _MAX_OPEN_CYCLES:
+            if len(self._cycles) > MAX_OPEN_CYCLES:
                 del self._cycles[min(self._cycles)]
 
     def of(self, cycle: int) -> list[JobEfficiency]:

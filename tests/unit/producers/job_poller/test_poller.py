@@ -1,8 +1,8 @@
 import pytest
 
-from jobtide.sources.selection import poll_of
 from jobtide.events import Job
 from jobtide.producers.job_poller.poller import JobPoller
+from jobtide.tools.collect import poll_of
 from tests.support.ads import NOW, Cluster, job, settings
 
 

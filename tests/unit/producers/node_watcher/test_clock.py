@@ -1,19 +1,13 @@
-"""A clock that is set, and a consumer that closes in the middle of a rebalance."""
+"""A clock that is set while a job runs."""
 
 import time
 
 import pytest
-from confluent_kafka import TopicPartition
 
-from jobtide.bus.consumer import _Session
-from jobtide.bus.stage import Service
 from jobtide.events import CgroupEnd, CgroupSample
 from jobtide.producers.node_watcher.layout import discover
 from jobtide.producers.node_watcher.tracker import Tracker
-from jobtide.runtime.health import Health
 from jobtide.runtime.settings import Nodes
-from tests.support import free_port
-from tests.support.ads import settings
 from tests.support.trees import v2_step, write_tree
 
 
@@ -43,12 +37,3 @@ def test_a_jobs_window_ignores_a_step_of_the_clock_even_across_a_restart(
     events, _ = second.take()
     assert [type(each) for each in events] == [CgroupSample] * 2 + [CgroupEnd] * 2
     assert all(-1 < each.epoch - each.start_epoch < 600 for each in events)
-
-
-def test_an_assignment_that_comes_while_a_consumer_closes_is_passed_over():
-    health = Health("processor", 1)
-    nowhere = settings(kafka={"bootstrap.servers": f"127.0.0.1:{free_port()}"})
-    session = _Session(Service({}), nowhere, health)
-    session.close()
-    session._assign(session._consumer, [TopicPartition("jobtide.metrics", 0)])
-    assert "partitions_assigned" not in health.gauges

@@ -1,0 +1,16 @@
+"""`jobtide run`."""
+
+from typing import Any
+
+import click
+
+from jobtide.cli.options import SERVICE, SOURCE, options, read_flags
+from jobtide.tools.run.pipeline import run_pipeline
+
+
+@click.command()
+@options(*SOURCE, "graphite", *SERVICE, "legacy")
+@click.option("--cycles", "count", type=click.IntRange(1), metavar="N", help="End after N cycles.")
+def run(count: int | None, **flags: Any) -> int:
+    """Run the whole pipeline, on an embedded broker unless Kafka is set."""
+    return 0 if run_pipeline(*read_flags(flags), count) else 1

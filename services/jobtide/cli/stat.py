@@ -1,0 +1,20 @@
+"""`jobtide stat`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jobtide.cli.options import FILE, options, settings_from
+from jobtide.tools.stat.steps import print_steps
+
+
+@click.command()
+@click.argument("job", metavar="JOB[.STEP]")
+@click.option(
+    "--events", "files", type=FILE, multiple=True, help="What node-watcher --print wrote."
+)
+@options("cluster", "kafka", "json")
+def stat(job: str, files: tuple[Path, ...], as_json: bool, **flags: Any) -> None:
+    """A Slurm job's steps, as sstat shows them but with no call to any node."""
+    print_steps(settings_from(flags), job, files, flags["cluster"], as_json)

@@ -1,0 +1,38 @@
+"""Finding a job's step statistics, on the bus or in what watchers printed."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from jobtide.events import StepStats
+from jobtide.events.codec import to_json_line
+from jobtide.processors.step_aggregator.service import step_stats
+from jobtide.runtime.errors import JobtideError
+from jobtide.runtime.settings import Settings
+from jobtide.tools.search import events_in, find_events, slurm_key
+from jobtide.tools.stat.table import last_of_each, stat_table
+
+
+def print_steps(
+    settings: Settings, job: str, files: Sequence[Path], cluster: str | None, as_json: bool
+) -> None:
+    """`job` is JOB or JOB.STEP. Raises JobtideError if no such step is found."""
+    job_id, _, step = job.partition(".")
+    stats = step_stats(events_in(files)) if files else _steps_on_bus(settings, job_id)
+    wanted = [
+        each
+        for each in last_of_each(stats)
+        if each.job_id == job_id and step in ("", each.step) and cluster in (None, each.cluster)
+    ]
+    if not wanted:
+        where = "these files" if files else f"the topic {settings.topics.prefix}steps"
+        raise JobtideError(f"no step of {job} was found in {where}")
+    if as_json:
+        sys.stdout.buffer.writelines(map(to_json_line, wanted))
+    else:
+        print(stat_table(wanted))
+
+
+def _steps_on_bus(settings: Settings, job_id: str) -> list[StepStats]:
+    key = slurm_key(settings, job_id)
+    return find_events(settings, "steps", StepStats, key, lambda last: last.job_start_epoch)

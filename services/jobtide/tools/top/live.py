@@ -1,0 +1,57 @@
+"""Drawing each cycle's table as the cycle arrives."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from rich.console import Group
+from rich.live import Live
+from rich.text import Text
+
+from jobtide.bus.cycles import LOOK_BACK_CYCLES, WholeCycle, whole_cycles
+from jobtide.bus.reader import Reader
+from jobtide.events import JobEfficiency
+from jobtide.runtime.errors import OutageError
+from jobtide.runtime.settings import Settings
+from jobtide.runtime.signals import stop_on_signals
+from jobtide.tools.top.idlest import IdlestJobs
+from jobtide.tools.top.table import cycle_view
+
+
+@contextlib.contextmanager
+def live_table(settings: Settings, since: float | None) -> Iterator[Callable[[WholeCycle], None]]:
+    """Gives a function that replaces the table on the screen with that of a cycle."""
+    jobs = IdlestJobs()
+    footer = Text(f"\nKafka at {settings.kafka['bootstrap.servers']}", "dim")
+    with (
+        Reader(settings, "efficiency", since=since) as reader,
+        Live("waiting for a cycle", auto_refresh=False) as live,
+    ):
+
+        def show(whole: WholeCycle) -> None:
+            # A cycle's jobs are on the bus before its metrics.
+            for event in reader.to_present():
+                if isinstance(event, JobEfficiency):
+                    jobs.add(event)
+            prefix = settings.graphite.prefix
+            view = cycle_view(whole.cycle, whole.values, prefix, jobs.of(whole.cycle))
+            live.update(Group(view, footer), refresh=True)
+
+        live.refresh()
+        yield show
+
+
+def show_top(settings: Settings, once: bool) -> None:
+    """Show the latest cycle, and on a terminal each new one too. Raises OutageError."""
+    since = time.time() - LOOK_BACK_CYCLES * settings.interval
+    cycles: Iterable[WholeCycle]
+    if sys.stdout.isatty() and not once:
+        cycles = whole_cycles(settings, since, stop_on_signals())
+    elif not (cycles := list(whole_cycles(settings, since, None))):
+        raise OutageError(
+            f"no whole cycle in the last {time.time() - since:.0f} s: is the processor running?"
+        )
+    with live_table(settings, since) as show:
+        for whole in cycles:
+            show(whole)

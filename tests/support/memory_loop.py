@@ -1,0 +1,82 @@
+"""The consumer loop on logs in memory, one step at a time.
+
+tests/integration/test_consumer_loop.py holds it to the real loop.
+"""
+
+from collections import defaultdict
+
+from confluent_kafka import Message, TopicPartition, murmur2
+
+from jobtide.bus.partition import Partition
+from jobtide.events import DeadLetter, codec
+from jobtide.events.catalogue import TOPIC_OF, TOPICS
+
+
+class MemoryLoop:
+    """Runs real stages through the real codec. A log is named by its topic and partition."""
+
+    def __init__(self, stages, partitions, health, now):
+        self.count = partitions
+        self.now = now
+        self.logs = defaultdict(list)
+        self.health = health
+        self._stages = stages
+        self.inputs = [(topic, number) for topic in stages for number in range(self.size(topic))]
+        self._commits = {at: TopicPartition(*at, 0) for at in self.inputs}
+        self._running = {}
+        for at in self.inputs:
+            self.restart(at)
+
+    def size(self, topic):
+        return TOPICS[topic].partitions or self.count
+
+    def append(self, partition, event, key=None):
+        topic, key = TOPIC_OF[type(event).__name__], key or event.key().encode()
+        if partition < 0:
+            partition = murmur2(key, self.size(topic))
+        value, headers = (None, None) if event.is_tombstone() else codec.encode(event)
+        self.append_bytes((topic, partition), value, headers, key)
+
+    def append_bytes(self, at, value, headers=None, key=None):
+        log, stamp = self.logs[at], (1, int(self.now * 1000))
+        log.append(
+            Message(*at, offset=len(log), key=key, value=value, headers=headers, timestamp=stamp)
+        )
+
+    def restart(self, at):
+        last = self._commits[at]
+        partition = Partition(at[0], last, last.offset, self._stages[at[0]], self.health)
+        self._running[at] = [partition, last.offset]
+
+    def commit(self, at):
+        self._commits[at] = self._running[at][0].to_commit() or self._commits[at]
+
+    def step(self, at, crash_after=None):
+        """Handle one message. A crash loses its outputs from that one on."""
+        partition, position = self._running[at]
+        if position == len(self.logs[at]):
+            return False
+        self._running[at][1] += 1
+        message = self.logs[at][position]
+        self._publish(partition, partition.handle(message)[:crash_after], message.key())
+        if crash_after is not None:
+            self.restart(at)
+        return True
+
+    def _publish(self, partition, events, key_of_input=None):
+        for event in events:
+            key = key_of_input if isinstance(event, DeadLetter) else None
+            self.append(partition.destination(event), event, key)
+
+    def drain(self):
+        while any([self.step(at) for at in self.inputs]):  # noqa: C419
+            pass
+
+    def wait(self, seconds):
+        """Let time pass at the end of the logs."""
+        self.drain()
+        self.now += seconds
+        for partition, _ in self._running.values():
+            if partition.is_due(self.now):
+                self._publish(partition, partition.stage.tick(self.now))
+        self.drain()
