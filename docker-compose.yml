@@ -60,6 +60,12 @@ services:
   node-watcher: { <<: *jobtide, command: [node-watcher, --demo] }
   step-aggregator: { <<: *jobtide, command: [step-aggregator] }
   graphite-forwarder: { <<: *jobtide, command: [graphite-forwarder] }
+  prometheus-exporter:
+    <<: *jobtide
+    # Started only with --profile prometheus, since it takes a port.
+    profiles: [prometheus]
+    command: [prometheus-exporter, --listen, "0.0.0.0:9118"]
+    ports: ["127.0.0.1:${EXPORTER_PORT:-9118}:9118"]
   processor:
     <<: *jobtide
     command: [processor]

@@ -146,3 +146,32 @@ items:
           <<: *pod
           containers: [{ <<: *container, args: [graphite-forwarder], volumeMounts: *mounts }]
           volumes: [*tmp-volume, *settings-volume]
+
+  # Leave out the next two if no Prometheus scrapes the pools' metrics.
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: { name: jobtide-prometheus-exporter }
+    spec:
+      replicas: 1
+      selector: { matchLabels: { app: jobtide-prometheus-exporter } }
+      template:
+        metadata: { labels: { app: jobtide-prometheus-exporter }, annotations: *scraped }
+        spec:
+          <<: *pod
+          containers:
+            - <<: *container
+              args: [prometheus-exporter, --listen, "0.0.0.0:9118"]
+              ports: [{ name: health, containerPort: 9100 }, { name: metrics, containerPort: 9118 }]
+              volumeMounts: *mounts
+          volumes: [*tmp-volume, *settings-volume]
+
+  - apiVersion: v1
+    kind: Service
+    metadata:
+      name: jobtide-prometheus-exporter
+      annotations: { prometheus.io/scrape: "true", prometheus.io/port: "9118" }
+    spec:
+      selector: { app: jobtide-prometheus-exporter }
+      ports: [{ name: metrics, port: 9118, targetPort: metrics }]
+      # While cycles are missing, it still says when the last one was.
+      publishNotReadyAddresses: true

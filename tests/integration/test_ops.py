@@ -14,20 +14,14 @@ import yaml
 
 from jobtide.cli.main import jobtide as commands
 from jobtide.runtime.health import CounterName, GaugeName
+from jobtide.runtime.services import SERVICES
 from jobtide.runtime.settings_loader import load_settings
 from tests.servers import call, need
 from tests.stack.compose import services
 from tests.support import JOBTIDE, ROOT
 
 OPS = ROOT / "ops"
-CENTRAL = {
-    "slot-poller",
-    "job-poller",
-    "history-poller",
-    "step-aggregator",
-    "processor",
-    "graphite-forwarder",
-}
+CENTRAL = {name for name, service in SERVICES.items() if service.is_central}
 POLLERS = {name for name in CENTRAL if name.endswith("poller")}
 KUBERNETES = "1.33"
 
@@ -55,6 +49,10 @@ def test_compose_has_every_service_and_each_is_confined(stack):
                 assert os.path.exists(volume["source"]), volume
     for name in CENTRAL | {"node-watcher"}:
         assert parsed(*stack[name]["command"]) == name
+
+
+def test_compose_starts_the_exporter_only_when_asked(stack):
+    assert stack.keys() - services(COMPOSE_PROFILES="").keys() == {"prometheus-exporter"}
 
 
 def test_compose_takes_every_outside_image_from_a_variable():

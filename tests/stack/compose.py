@@ -40,6 +40,7 @@ def compose(*arguments, **variables):
         name: os.environ[name] for name in ("PATH", "HOME", "DOCKER_HOST") if name in os.environ
     }
     command = [*_program(), "--env-file", os.devnull, "--file", "docker-compose.yml", *arguments]
+    variables = {"COMPOSE_PROFILES": "prometheus"} | variables
     try:
         return call(*command, cwd=ROOT, env=kept | variables, stdin=subprocess.DEVNULL, timeout=300)
     except subprocess.CalledProcessError as error:

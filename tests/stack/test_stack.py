@@ -95,6 +95,10 @@ def test_the_simulated_pool_and_cluster_reach_graphite(stack, monkeypatch):
     assert len(on_bus) > 300
 
 
+def test_the_exporter_serves_the_simulated_pool(stack):
+    eventually(lambda: "jobtide_pool_efficiency{" in http_get("http://127.0.0.1:9118/metrics")[1])
+
+
 def test_a_command_runs_with_the_stacks_settings(stack):
     output = compose("run", "--rm", "-T", "--no-deps", "processor", "tail", "metrics", **STAND_INS)
 
