@@ -1,6 +1,7 @@
 """Today's internal modules, as far as these tests need them. When code moves, change only this."""
 
 import contextlib
+from unittest.mock import patch
 
 import msgspec
 from jobtide.cli.history import poll_history
@@ -8,7 +9,10 @@ from jobtide.cli.history import poll_history
 from jobtide.bus.embedded import embedded_broker
 from jobtide.cli.main import jobtide
 from jobtide.events import catalogue, codec
+from jobtide.producers.history_poller import service as history_poller
+from jobtide.runtime.context import Context, Options
 from jobtide.runtime.health import Health
+from jobtide.runtime.services import SERVICES
 from jobtide.runtime.settings import Pool
 from jobtide.runtime.settings_loader import load_settings
 from jobtide.sources.condor.ads import AdReader
@@ -28,6 +32,11 @@ def topics():
         name: {"events": topic.events, "partitions": topic.partitions, "config": topic.config}
         for name, topic in catalogue.TOPICS.items()
     }
+
+
+def required_topics():
+    """By service, the topics without which it does not start."""
+    return {name: set(service.topics) for name, service in SERVICES.items()}
 
 
 def encode(event):
@@ -70,7 +79,9 @@ def poll_history_once(histories, environ):
             ads = _until_job(histories[schedd], request.stop_at_job)
             return Answer("schedd", schedd, pool, list(map(AdReader(query.ad_class).read, ads)))
 
-    poll_history(Source(), load_settings({}, environ), None, Health("history-poller", 60))
+    service, settings = SERVICES["history-poller"], load_settings({}, environ)
+    with patch.object(history_poller, "pool_source", return_value=Source()):
+        Context(service, settings, Health(service.name, 60), Options(once=True)).run()
 
 
 def _until_job(ads, job_id):

@@ -1,8 +1,10 @@
 """Nothing that a release offered may disappear. What is added fails no test here."""
 
+import re
+
 import pytest
 
-from tests.released import surface
+from tests.released import current, surface
 
 
 @pytest.mark.parametrize("name", surface.PARTS)
@@ -28,4 +30,18 @@ def test_a_released_command_needs_no_new_flag_or_argument():
         "jobtide stat argument 1",
         "jobtide tail argument 1",
         "jobtide wrap argument 1",
+    }
+
+
+def test_a_released_service_needs_no_topic_that_its_released_acls_lack():
+    """A site that upgrades without new topics and ACLs may lose a new feature, not a service."""
+    granted = {}
+    for line in surface.released("topics"):
+        if grant := re.search(r"User:(\S+) .* --topic jobtide\.(\S+)", line):
+            granted.setdefault(grant[1], set()).add(grant[2])
+    required = current.required_topics()
+
+    assert "processor" in granted
+    assert {name: required[name] - granted[name] for name in granted} == {
+        name: set() for name in granted
     }
