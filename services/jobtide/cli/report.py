@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from jobtide.cli.options import FILE, options, settings_from
-from jobtide.cli.sources import pool_of_files, pool_source
 from jobtide.runtime.errors import InputError
 from jobtide.runtime.settings import Settings
+from jobtide.sources.selection import pool_of_files, pool_source
 from jobtide.tools.report.command import check_requirements, make_report
 from jobtide.tools.report.period import report_period
 from jobtide.tools.report.sources import FileJobs, FinishedJobSource, PoolJobs, TopicJobs
@@ -50,8 +50,8 @@ def _job_source(
     history: Path | None, settings: Settings, flags: dict[str, Any]
 ) -> FinishedJobSource:
     if history:
-        return FileJobs(history, pool_of_files(settings, flags), settings)
+        return FileJobs(history, pool_of_files(settings, site=None), settings)
     if flags["pool"] or flags["demo"]:
         description = "simulated history" if settings.demo else f"the schedds of {flags['pool']}"
-        return PoolJobs(description, pool_source(settings, flags), settings)
+        return PoolJobs(description, pool_source(settings, site=None), settings)
     return TopicJobs(settings)

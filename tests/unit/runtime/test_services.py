@@ -76,12 +76,29 @@ def test_the_cli_holds_no_loop():
     assert loops == []
 
 
-def test_the_watcher_imports_nothing_heavy(tmp_path):
-    command = [sys.executable, "-X", "importtime", "-m", "jobtide", "node-watcher"]
-    command += ["--cgroup-root", tmp_path, "--once", "--kafka", f"127.0.0.1:{free_port()}"]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-    imported = {line.rpartition("|")[2].strip() for line in lines}
+def imported_by(*arguments):
+    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
+    command = [
+        sys.executable,
+        "-c",
+        f"{script}; import jobtide.cli.main as m; m.main()",
+        *arguments,
+    ]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    return set(result.stdout.splitlines()[-1].split())
 
-    assert {"watchdog", "confluent_kafka"} < imported
+
+def test_the_watcher_imports_nothing_heavy(tmp_path):
+    kafka = f"127.0.0.1:{free_port()}"
+    imported = imported_by("node-watcher", "--cgroup-root", tmp_path, "--once", "--kafka", kafka)
+
+    assert "confluent_kafka" in imported
     heavy = {"htcondor2", "classad2", "matplotlib", "numpy", "jinja2", "rich", "prometheus_client"}
     assert not imported & (heavy | {"jobtide.metrics", "jobtide.tools", "jobtide.sources"})
+
+
+def test_the_demo_imports_nothing_that_only_linux_has():
+    imported = imported_by("run", "--demo", "--cycles", "1")
+
+    assert "jobtide.producers.node_watcher.service" in imported
+    assert not imported & {"watchdog.observers.inotify", "htcondor2"}

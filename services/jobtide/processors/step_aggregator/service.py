@@ -5,15 +5,12 @@ observations. Its state goes to a compacted topic once a cycle, and is reloaded 
 """
 
 import time
-from collections.abc import Iterable
 
 from jobtide.bus.consumer import consume
 from jobtide.bus.reader import Reader
 from jobtide.bus.stage import Stage, Topology
 from jobtide.bus.topics import ensure_topics
-from jobtide.events import Event, NodeEvent, StepStats
 from jobtide.events.catalogue import ALIGNED_TOPICS
-from jobtide.processors.step_aggregator.runs import JobRun
 from jobtide.processors.step_aggregator.stage import AggregatorStage
 from jobtide.runtime.context import Context
 from jobtide.runtime.errors import InputError
@@ -30,15 +27,3 @@ def run(context: Context) -> None:
             return AggregatorStage(note, reader.latest(), counts["cgroups"], settings, time.time())
 
     consume(context, Topology({"cgroups": stage}))
-
-
-def step_stats(events: Iterable[Event]) -> list[StepStats]:
-    """The steps of each job's last run, from recorded events, as of the last of them."""
-    runs: dict[str, JobRun] = {}
-    now = 0.0
-    for event in sorted((e for e in events if isinstance(e, NodeEvent)), key=lambda e: e.epoch):
-        key, now = event.key(), event.epoch
-        if key not in runs or runs[key].is_followed_by(event, now):
-            runs[key] = JobRun.of(event)
-        runs[key].apply(event, now, float("inf"))
-    return [run.stats(step, now) for run in runs.values() for step in run.steps]

@@ -105,7 +105,3 @@ def _is_first_job(ad: HistoryAd) -> bool:
 
 def _utc(epoch: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(epoch))
-
-
-# Only cli/history.py imports this name. Remove it with that module.
-news_in = batch_after

@@ -11,18 +11,20 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from jobtide.bus.sink import deliver, open_sink
 from jobtide.events import NodeEvent
 from jobtide.producers.node_watcher.layout import Tree, discover
-from jobtide.producers.node_watcher.notifications import Change, Notifications
 from jobtide.producers.node_watcher.tracker import Difference, Tracker
 from jobtide.runtime.context import Context
 from jobtide.runtime.errors import InputError
 from jobtide.runtime.health import Health
 from jobtide.runtime.settings import Nodes
 from jobtide.runtime.state import claim_state_file
+
+if TYPE_CHECKING:
+    from jobtide.producers.node_watcher.notifications import Change, Notifications
 
 log = logging.getLogger(__name__)
 
@@ -113,6 +115,9 @@ class Watcher:
         self.sweep()
 
     def run(self, stop: threading.Event) -> None:
+        # Only Linux has inotify, and the simulated nodes run anywhere.
+        from jobtide.producers.node_watcher.notifications import Notifications
+
         notifications = Notifications(self._on_change)
         try:
             self._watch(notifications)
@@ -174,7 +179,7 @@ class Watcher:
             self._tracker.use(trees)
             self._tree_at = {base: tree for tree in trees for base in tree.listed}
 
-    def _watch(self, notifications: Notifications) -> bool:
+    def _watch(self, notifications: "Notifications") -> bool:
         self._discover()
         folders: dict[str, Literal["top", "v1", "v2"]] = dict.fromkeys(self._parent_dirs, "top")
         folders |= {base: "v2" if tree.is_v2 else "v1" for base, tree in self._tree_at.items()}
@@ -191,7 +196,7 @@ class Watcher:
         self._health.clear_failure("inotify")
         return has_new
 
-    def _rescan(self, notifications: Notifications) -> None:
+    def _rescan(self, notifications: "Notifications") -> None:
         self._needs_rescan = False
         has_new_watches = self._watch(notifications)
         if not (drift := self.drift()):
@@ -203,7 +208,7 @@ class Watcher:
         with self._lock:
             self._tracker.rescan(time.time(), only=drift)
 
-    def _on_change(self, change: Change, base: str, relative: str) -> None:
+    def _on_change(self, change: "Change", base: str, relative: str) -> None:
         now = time.time()
         with self._lock:
             tree = self._tree_at.get(base)

@@ -12,6 +12,7 @@ from jobtide.producers.wrapper.outcome import CommandOutcome
 from jobtide.runtime.errors import JobtideError
 from jobtide.runtime.health import Health
 from jobtide.runtime.logs import start_logging
+from jobtide.runtime.services import SERVICES
 from jobtide.runtime.settings import Settings
 from jobtide.runtime.settings_loader import load_settings
 
@@ -62,4 +63,4 @@ def _send(events: list[Event], events_file: str | None, settings: Settings) -> N
         from jobtide.bus.publisher import Publisher
 
         # A new producer each time, or a long job would hold a connection to the broker for days.
-        deliver(events, Publisher(settings, Health("wrap", 1)))
+        deliver(events, Publisher(SERVICES["wrap"], settings, Health("wrap", 1)))

@@ -210,7 +210,3 @@ def _idle_core_seconds(step: StepStats) -> float:
     if step.cores is None or step.cpu_seconds is None:
         return 0
     return max(step.cores * (step.epoch - step.start_epoch) - step.cpu_seconds, 0)
-
-
-# Only cli/questions.py imports these names, and never calls them. Remove them with that module.
-as_text = explain = None

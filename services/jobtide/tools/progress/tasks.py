@@ -170,7 +170,3 @@ def _failure_cause(status: JobStatus) -> str:
 def _count_by_frequency(names: Iterable[str]) -> dict[str, int]:
     """Count the names. The most frequent comes first, and ties are in alphabetical order."""
     return dict(Counter(sorted(names)).most_common())
-
-
-# Only cli/lifecycle.py imports this name, and never calls it. Remove it with that module.
-progress_table = None

@@ -1,12 +1,12 @@
 """Finding a job's step statistics, on the bus or in what watchers printed."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from jobtide.events import StepStats
+from jobtide.events import Event, NodeEvent, StepStats
 from jobtide.events.codec import to_json_line
-from jobtide.processors.step_aggregator.service import step_stats
+from jobtide.processors.step_aggregator.runs import JobRun
 from jobtide.runtime.errors import JobtideError
 from jobtide.runtime.settings import Settings
 from jobtide.tools.search import events_in, find_events, slurm_key
@@ -36,3 +36,15 @@ def print_steps(
 def _steps_on_bus(settings: Settings, job_id: str) -> list[StepStats]:
     key = slurm_key(settings, job_id)
     return find_events(settings, "steps", StepStats, key, lambda last: last.job_start_epoch)
+
+
+def step_stats(events: Iterable[Event]) -> list[StepStats]:
+    """The steps of each job's last run, from recorded events, as of the last of them."""
+    runs: dict[str, JobRun] = {}
+    now = 0.0
+    for event in sorted((e for e in events if isinstance(e, NodeEvent)), key=lambda e: e.epoch):
+        key, now = event.key(), event.epoch
+        if key not in runs or runs[key].is_followed_by(event, now):
+            runs[key] = JobRun.of(event)
+        runs[key].apply(event, now, float("inf"))
+    return [run.stats(step, now) for run in runs.values() for step in run.steps]

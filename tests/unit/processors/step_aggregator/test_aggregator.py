@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobtide.events import Finding, FinishedJob, JobEfficiency, StepStats
-from jobtide.processors.step_aggregator.service import step_stats
+from jobtide.tools.stat.steps import step_stats
 from tests.support.ads import NOW, Cluster, P, job, job_id, settings, slot, verdict
 from tests.support.model import Model
 from tests.support.nodes import NODES, S, end, sample, start
