@@ -4,7 +4,6 @@ import contextlib
 from unittest.mock import patch
 
 import msgspec
-from jobtide.cli.history import poll_history
 
 from jobtide.bus.embedded import embedded_broker
 from jobtide.cli.main import jobtide
