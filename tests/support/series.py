@@ -1,9 +1,9 @@
 """Paths for the catalogue's series, and a cycle in which the rules write all of them."""
 
-from jobtide.cli.collect import observe
 from jobtide.events import JobUsage, Source
 from jobtide.metrics.catalogue import kinds
 from jobtide.runtime.services import AGGREGATOR
+from jobtide.tools.collect import observe
 from tests.support.ads import NOW, Cluster, free_slot, job, settings, slot
 
 
