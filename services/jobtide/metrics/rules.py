@@ -7,6 +7,7 @@ from jobtide.events import Job, Slot
 from jobtide.metrics.catalogue.entries import Totals
 from jobtide.metrics.catalogue.lookup import add_derived
 from jobtide.metrics.group_paths import pool_path
+from jobtide.metrics.job_rules import holds_several_slots, is_overuse
 from jobtide.metrics.paths import path_part
 from jobtide.runtime.settings import Settings
 from jobtide.sources.condor.accounts import group_account, queue_account
@@ -50,7 +51,6 @@ _CLAIMED_BY_ACTIVITY: dict[str | None, SlotStates] = {
     "Idle": _IDLE,
 }
 
-_PARALLEL_UNIVERSE = 11
 # The starter's clock starts a moment before the schedd notes the run's start.
 _WINDOW_SLACK_SECONDS = 5
 _MEASURING_ATTRIBUTES = frozenset(
@@ -125,7 +125,7 @@ class Rules:
                 slot.position,
             ),
         )
-        return ordered if job.universe == _PARALLEL_UNIVERSE else ordered[:1]
+        return ordered if holds_several_slots(job.universe) else ordered[:1]
 
     def job_pool(self, slot: Slot, job: Job) -> str:
         """The pool in whose series the job counts."""
@@ -173,8 +173,7 @@ class Rules:
 
     def is_overuse(self, measured: CpuMeasurement, cores: int) -> bool:
         """Whether the CPU time is more than the cores can have given."""
-        limit = self.settings.processor.max_efficiency_percent
-        return 100 * measured.cpu_seconds > limit * cores * measured.window_seconds
+        return is_overuse(measured.cpu_seconds, cores * measured.window_seconds, self.settings)
 
     def writes_kind(self, kind: str) -> bool:
         return True

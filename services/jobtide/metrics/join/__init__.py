@@ -2,6 +2,7 @@
 
 cycle     the entry point
 condor    HTCondor's slots and jobs
+job_only  HTCondor jobs that no slot names
 slurm     Slurm's jobs
 observed  the input and the result, which the schedulers share
 measure   the CPU measurement of a job, which they share too

@@ -16,6 +16,7 @@ from jobtide.events import (
 )
 from jobtide.metrics.catalogue import kinds
 from jobtide.metrics.job_totals import add_hosts, add_jobs
+from jobtide.metrics.join.job_only import job_only_findings
 from jobtide.metrics.join.measure import apply_measurement, kernel_measurement
 from jobtide.metrics.join.observed import Joined, Observed
 from jobtide.metrics.pool_status import add_figures, add_stranded
@@ -24,8 +25,6 @@ from jobtide.metrics.slot_totals import SlotCounter, add_empty_states
 from jobtide.metrics.sums import SeriesGroup
 
 _JOIN_COUNTS = ("matched", "slot_only", "job_only", "unknown", "overuse")
-# Scheduler, grid and local universe jobs run without a slot.
-_SLOTLESS_UNIVERSES = (7, 9, 12)
 # A cgroup that lacks its job for fewer cycles may be of a job that ended just before the poll.
 _ORPHAN_CYCLES = 3
 # How far a node's clock may be behind the schedd's.
@@ -169,19 +168,10 @@ class _CondorJoin:
             self._counts[slot.pool, "unknown"] += 1
 
     def _add_jobs_without_slot(self, jobs: Iterable[Job]) -> None:
-        sources = self._observed.sources
-        is_a_collector_down = any(each.error for each in sources if each.kind == "collector")
-        for job in jobs:
-            may_run_in_silent_pool = is_a_collector_down and job.remote_pool
-            slot_is_unseen = job.pool not in self._site_by_pool or may_run_in_silent_pool
-            if slot_is_unseen or job.universe in _SLOTLESS_UNIVERSES:
-                continue
-            self._counts[job.pool, "job_only"] += 1
-            where = repr(job.remote_host)
-            if job.remote_pool:
-                where += f" of {job.remote_pool!r}"
-            detail = f"no slot names the job, which its schedd has running in {where}"
-            self._report(FindingKind.JOB_ONLY, job.pool, job.job_id, detail)
+        for finding in job_only_findings(jobs, self._observed):
+            assert finding.pool
+            self._counts[finding.pool, "job_only"] += 1
+            self._joined.findings.append(finding)
 
     def _add_sums(self) -> None:
         rules, sums = self._rules, self._joined.sums

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from jobtide.events import Event, Figures, Job, Source
+from jobtide.events import Event, Figures, Source
 from jobtide.producers.job_poller.ads import RUNNING, JobAd
+from jobtide.producers.job_poller.jobs import jobs_in
 from jobtide.producers.job_poller.queue import QueueTotals, queue_totals
 from jobtide.runtime.settings import Settings
 from jobtide.sources.condor.interface import AdSource, Answer, Query
@@ -105,46 +106,6 @@ def _lacks_raw_rss(ad: JobAd) -> bool:
     Only a schedd that rounds memory figures, which is the default, keeps the raw ones too.
     """
     return ad.raw_rss_kib is None and bool(ad.rss_kib or ad.sampled_age_seconds)
-
-
-def jobs_in(answer: Answer[JobAd], cycle: int, poll_id: str) -> list[Job]:
-    """A Job for each id, from its last ad. It empties the answer, so that it is not held twice."""
-    jobs: dict[str, Job] = {}
-    site, pool = answer.pool.site, answer.pool.label
-    while answer.ads:
-        ad = answer.ads.pop()
-        if not ad.job_id or ad.status is None or ad.job_id in jobs:
-            continue
-        # Python makes a call with over 15 keywords by way of a dict, which would double the time.
-        job = jobs[ad.job_id] = Job(
-            cycle=cycle,
-            poll_id=poll_id,
-            site=site,
-            pool=pool,
-            schedd=answer.name,
-            polled_epoch=answer.epoch or cycle,
-            job_id=ad.job_id,
-            status=ad.status,
-            universe=ad.universe,
-            owner=ad.owner,
-            remote_host=ad.remote_host,
-            remote_pool=ad.remote_pool,
-            acct_group=ad.acct_group,
-            accounting_group=ad.accounting_group,
-            queue=ad.queue,
-        )
-        job.user_cpu_seconds = ad.user_cpu_seconds
-        job.system_cpu_seconds = ad.system_cpu_seconds
-        job.sampled_age_seconds = ad.sampled_age_seconds
-        job.first_start_epoch = ad.first_start_epoch
-        job.run_start_epoch = ad.run_start_epoch
-        job.server_epoch = ad.server_epoch
-        job.matched_cpus = ad.matched_cpus
-        rss_kib = ad.rss_kib if ad.raw_rss_kib is None else ad.raw_rss_kib
-        job.rss_bytes = rss_kib and rss_kib << 10
-        job.used_gpus = ad.used_gpus
-        job.unreadable = ad.unreadable
-    return list(reversed(jobs.values()))
 
 
 def make_poll(source: AdSource, settings: Settings) -> "Poll":
