@@ -14,13 +14,16 @@ from tests.servers import HERE, Process, call, installed, need
 from tests.support import eventually, free_port
 
 AP1, AP2 = "ap1@example.org", "ap2@example.org"
+# Debian suites: the first has HTCondor 23.9, and the second its current release.
+STABLE, CURRENT = "trixie", "sid"
 
 
 class CondorPool:
-    def __init__(self, folder, config="", launcher=None):
+    def __init__(self, folder, config="", launcher=None, suite=STABLE, is_fast=True):
         """Called as root, it runs as nobody, unless a `launcher` command keeps the daemons root."""
         need("HTCondor", "apt-get", "dpkg-deb")
-        root = installed("condor", lambda into: call("bash", HERE / "install-condor.sh", into))
+        script = HERE / "install-condor.sh"
+        root = installed(f"condor-{suite}", lambda into: call("bash", script, into, suite))
         self.folder = folder
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
@@ -30,6 +33,7 @@ class CondorPool:
         (folder / "condor_config").write_text(
             f"ROOT = {root}\nLOCAL_DIR = {folder}\nPORT = {self.port}\n"
             + (HERE / "condor_config").read_text()
+            + ((HERE / "condor_config.fast").read_text() if is_fast else "")
             + config
         )
         path = f"{root}/usr/bin:{root}/usr/sbin:/usr/bin:/bin:/usr/sbin"

@@ -1,13 +1,13 @@
 #!/bin/bash
-# Unpacks Debian trixie's HTCondor and its libraries into DIR. Installs nothing; needs no root.
+# Unpacks HTCondor and its libraries from a Debian SUITE into DIR. Installs nothing; needs no root.
 set -euo pipefail
-root=$1 apt_dir=$1/apt
+root=$1 suite=$2 apt_dir=$1/apt
 mkdir -p "$apt_dir"/{lists/partial,cache/archives/partial}
 : >"$apt_dir/status"
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | sed -n '\|/debian/$|{p;q}')
 [ -n "$mirror" ] && [ -e $keyring ] || { echo "this needs a Debian system" >&2; exit 1; }
-echo "deb [signed-by=$keyring] $mirror trixie main" >"$apt_dir/sources.list"
+echo "deb [signed-by=$keyring] $mirror $suite main" >"$apt_dir/sources.list"
 apt=(apt-get -qq -o Dir::Etc::sourcelist="$apt_dir/sources.list" -o Dir::Etc::sourceparts=-
      -o Dir::State::lists="$apt_dir/lists" -o Dir::State::status="$apt_dir/status"
      -o Dir::Cache="$apt_dir/cache")
@@ -16,7 +16,7 @@ apt=(apt-get -qq -o Dir::Etc::sourcelist="$apt_dir/sources.list" -o Dir::Etc::so
 for deb in "$apt_dir"/cache/archives/*.deb; do dpkg-deb -x "$deb" "$root"; done
 rm -rf "$apt_dir"
 
-# The programs need trixie's glibc: point them at the unpacked loader and libraries.
+# The programs need the suite's glibc: point them at the unpacked loader and libraries.
 libs=$root/usr/lib/$(uname -m)-linux-gnu
 loader=$(echo "$libs"/ld-linux-*.so.?)
 rpath=$libs:$root/usr/lib:$root/usr/lib/condor:$libs/condor
@@ -26,5 +26,5 @@ find "$root"/usr/{bin,sbin,libexec} -type f -name 'condor_*' | while read -r fil
 done
 find "$root/usr/lib" -type f \( -name 'libcondor_utils*.so*' -o -name 'libclassad*.so*' \) |
   while read -r file; do patch "$file"; done
-# Keep trixie's perl and python off the pool's PATH.
+# Keep the suite's perl and python off the pool's PATH.
 find "$root/usr/bin" "$root/usr/sbin" -mindepth 1 ! -name 'condor_*' -delete
