@@ -22,7 +22,7 @@ def lost_points(published, stored):
             yield f"{cycle}: Graphite lacks {len(lost)} points, such as {min(lost)}"
 
 
-def wrong_ends(stays, events):
+def wrong_ends(allocations, events):
     """Identical copies are one event: delivery is at least once."""
     found = defaultdict(list)
     for event in events:
@@ -31,22 +31,25 @@ def wrong_ends(stays, events):
             and event not in found[event.job_id, event.node, event.step]
         ):
             found[event.job_id, event.node, event.step].append(event)
-    for stay in stays:
+    for allocation in allocations:
         for step in (None, "0"):
-            cpu = [end.cpu_seconds for end in found.pop((stay.job_id, stay.node, step), [])]
-            if cpu != [stay.cores * CPU_SECONDS_PER_CORE]:
-                yield f"job {stay.job_id} step {step} on {stay.node} has ends with CPU times {cpu}"
+            cpu = [
+                end.cpu_seconds for end in found.pop((allocation.job_id, allocation.node, step), [])
+            ]
+            if cpu != [allocation.cores * CPU_SECONDS_PER_CORE]:
+                where = f"step {step} on {allocation.node}"
+                yield f"job {allocation.job_id} {where} has ends with CPU times {cpu}"
     for key in found:
         yield f"{key} has an end, and never ran"
 
 
-def wrong_report(file, condor_ids, stays):
+def wrong_report(file, condor_ids, allocations):
     """`file` is the jobs.csv of `jobtide report`."""
     with open(file, newline="") as text:
         rows = list(csv.DictReader(text))
     cores = Counter()
-    for stay in stays:
-        cores[stay.job_id] += stay.cores
+    for allocation in allocations:
+        cores[allocation.job_id] += allocation.cores
     counted, expected = Counter(row["job_id"] for row in rows), Counter([*condor_ids, *cores])
     for job_id in sorted(counted | expected):
         if counted[job_id] != expected[job_id]:

@@ -63,14 +63,14 @@ class Node:
         (self.folder / job).rename(self.root / _SCOPE / job)
         return NodeAllocation(job_id, self.name, cores, now)
 
-    def end(self, stay):
-        stay.end = time.time()
-        shutil.rmtree(self.root / _SCOPE / f"job_{stay.job_id}")
+    def end(self, allocation):
+        allocation.end = time.time()
+        shutil.rmtree(self.root / _SCOPE / f"job_{allocation.job_id}")
 
 
 class SlurmLoad:
     def __init__(self, nodes, random, was_sampled):
-        self.stays = [node.begin(WIDE_JOB, node.seats[0]) for node in nodes]
+        self.allocations = [node.begin(WIDE_JOB, node.seats[0]) for node in nodes]
         self._nodes = {node.name: node for node in nodes}
         self._random = random
         self._was_sampled = was_sampled
@@ -80,21 +80,21 @@ class SlurmLoad:
 
     def heartbeat(self):
         for (node, cores), due in self._due.items():
-            stay = self._seated.get(cores)
+            allocation = self._seated.get(cores)
             # No watcher can know of a job that began and ended while it was dead.
-            if time.time() < due or (stay and not self._was_sampled(stay)):
+            if time.time() < due or (allocation and not self._was_sampled(allocation)):
                 continue
-            if stay:
+            if allocation:
                 node.end(self._seated.pop(cores))
             else:
                 self._seated[cores] = node.begin(next(self._ids), cores)
-                self.stays.append(self._seated[cores])
+                self.allocations.append(self._seated[cores])
             self._due[node, cores] = time.time() + self._random.uniform(3, 25)
 
     def are_all_sampled(self):
-        return all(map(self._was_sampled, self.stays))
+        return all(map(self._was_sampled, self.allocations))
 
     def end_all(self):
-        for stay in self.stays:
-            if stay.end == math.inf:
-                self._nodes[stay.node].end(stay)
+        for allocation in self.allocations:
+            if allocation.end == math.inf:
+                self._nodes[allocation.node].end(allocation)

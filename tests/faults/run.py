@@ -75,7 +75,7 @@ def run(folder, servers, number, seed, plant=False, say=print):
         say("judging")
         eventually(slurm.are_all_sampled)
         slurm.end_all()
-        outcome = _judge(rig, tap, sources, slurm.stays, lambda cycle: first <= cycle <= last)
+        outcome = _judge(rig, tap, sources, slurm.allocations, lambda cycle: first <= cycle <= last)
         readings = [each for series in vitals.readings.values() for each in series]
         figures = {
             "faults": number,
@@ -103,7 +103,7 @@ def _inject(faults, number, random, say):
             each.result()
 
 
-def _judge(rig, tap, sources, stays, is_judged):
+def _judge(rig, tap, sources, allocations, is_judged):
     condor_ids, stored = rig.pool.finished(), {}
     logged_ids = [job_id for job_id in condor_ids if job_id.startswith(AP1)]
     accepted = {event.cycle for event in tap.events("observations") if is_judged(event.cycle)}
@@ -114,21 +114,23 @@ def _judge(rig, tap, sources, stays, is_judged):
         stored.update((cycle, values) for cycle, values in in_graphite.items() if is_judged(cycle))
         yield from delivery.lost_points(published, stored)
         yield from delivery.lost_cycles(accepted, stored, tap.events("findings"))
-        yield from delivery.wrong_ends(stays, tap.events("cgroups"))
+        yield from delivery.wrong_ends(allocations, tap.events("cgroups"))
         yield from delivery.wrong_lives(logged_ids, tap.events("lifecycle"))
         yield from delivery.wrong_dead_letters(tap.corrupt, tap.events("dead-letters"))
         finished = {job.job_id for job in tap.events("history")}
-        for job_id in sorted({*condor_ids, *(stay.job_id for stay in stays)} - finished):
+        for job_id in sorted(
+            {*condor_ids, *(allocation.job_id for allocation in allocations)} - finished
+        ):
             yield f"job {job_id} ended, and is not in the history"
 
     problems = {"delivery": lasting(undelivered), "points": []}
     for cycle, values in stored.items():
         problems["points"] += wrong_condor_points(cycle, values, sources)
-        problems["points"] += wrong_slurm_points(cycle, values, stays)
+        problems["points"] += wrong_slurm_points(cycle, values, allocations)
     out = rig.deployment.folder / "report"
     # A job of a node whose clock was ahead ended in the future.
     rig.deployment.run("report", "--out", out, "--now", int(time.time()) + 86400)
-    problems["report"] = list(delivery.wrong_report(out / "jobs.csv", condor_ids, stays))
+    problems["report"] = list(delivery.wrong_report(out / "jobs.csv", condor_ids, allocations))
     tasks = json_lines(rig.deployment.run("progress", "--json").stdout)
     problems["progress"] = list(delivery.wrong_progress(tasks, logged_ids))
     excused = [path for v in stored.values() if is_marked(v) for path in v if path.startswith(BASE)]
@@ -140,9 +142,9 @@ def _judge(rig, tap, sources, stays, is_judged):
         "points in Graphite": sum(map(len, stored.values())),
         "points with no known answer": sum(is_unknowable(p) for v in stored.values() for p in v),
         "points excused by Slurm's coverage": len(excused),
-        "finished jobs": len({*condor_ids, *(stay.job_id for stay in stays)}),
+        "finished jobs": len({*condor_ids, *(allocation.job_id for allocation in allocations)}),
         "jobs followed in an event log": len(logged_ids),
-        "end events": 2 * len(stays),
+        "end events": 2 * len(allocations),
         "corrupt messages": len(tap.corrupt),
     }
     return Outcome(figures, problems)

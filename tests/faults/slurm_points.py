@@ -16,7 +16,7 @@ def is_marked(values):
     return values.get(f"{BASE}join.coverage", 100) < 100
 
 
-def wrong_slurm_points(cycle, values, stays):
+def wrong_slurm_points(cycle, values, allocations):
     groups = defaultdict(dict)
     for path, value in values.items():
         if path.startswith(BASE):
@@ -25,20 +25,27 @@ def wrong_slurm_points(cycle, values, stays):
     if bool(groups) != (values.get(_UP) == 1):
         yield f"{cycle}: {_UP} is {values.get(_UP)}, with {len(groups)} groups of series"
     elif groups and not is_marked(values):
-        near = _Near(cycle - _BEFORE_SECONDS, cycle + _AFTER_SECONDS, stays)
-        for group in groups.keys() | {"metrics", *(f"host.{stay.node}" for stay in stays)}:
+        near = _Near(cycle - _BEFORE_SECONDS, cycle + _AFTER_SECONDS, allocations)
+        for group in groups.keys() | {
+            "metrics",
+            *(f"host.{allocation.node}" for allocation in allocations),
+        }:
             for problem in near.judge(group, groups[group], groups["metrics"].get("cores", 0)):
                 yield f"{cycle}: {BASE}{group}: {problem}: {groups[group]}"
 
 
 class _Near:
-    def __init__(self, first, last, stays):
+    def __init__(self, first, last, allocations):
         self._first, self._last = first, last
-        self._stays = [stay for stay in stays if stay.start <= last and stay.end >= first]
+        self._allocations = [
+            allocation
+            for allocation in allocations
+            if allocation.start <= last and allocation.end >= first
+        ]
 
     def judge(self, group, series, all_cores):
         if group == "join":
-            jobs = len({stay.job_id for stay in self._seated(all_cores).values()})
+            jobs = len({allocation.job_id for allocation in self._seated(all_cores).values()})
             if series != {"matched": jobs, "unknown": 0, "overuse": 0, "coverage": 100}:
                 yield f"not {jobs} matched jobs"
         elif group.startswith("now."):
@@ -51,34 +58,43 @@ class _Near:
                 yield "holds what no job has"
         else:
             host = group.removeprefix("host.") if group.startswith("host.") else None
-            stays = [stay for stay in self._stays if host in (None, stay.node)]
-            yield from self._judge_cores(series, stays)
+            allocations = [
+                allocation for allocation in self._allocations if host in (None, allocation.node)
+            ]
+            yield from self._judge_cores(series, allocations)
 
     def _seated(self, cores):
-        return {stay.cores: stay for stay in self._stays if stay.cores & int(cores)}
+        return {
+            allocation.cores: allocation
+            for allocation in self._allocations
+            if allocation.cores & int(cores)
+        }
 
-    def _judge_cores(self, series, stays):
+    def _judge_cores(self, series, allocations):
         cores, measured = int(series.get("cores", 0)), int(series.get("measuredcores", 0))
-        possible = sum({stay.cores for stay in stays})
-        certain = sum(s.cores for s in stays if s.start < self._first and s.end > self._last)
+        possible = sum({allocation.cores for allocation in allocations})
+        certain = sum(s.cores for s in allocations if s.start < self._first and s.end > self._last)
         if cores & ~possible or certain & ~cores or measured & ~cores:
             yield f"seats {cores:b} are not between {certain:b} and {possible:b}"
         elif series.get("cputime", 0) != measured * CPU_SECONDS_PER_CORE:
             yield "not the measured jobs' CPU time"
         # A job is measured from its first second's sample on.
         elif (
-            sum(s.cores for s in stays if s.cores & certain and s.start < self._first - 2)
+            sum(s.cores for s in allocations if s.cores & certain and s.start < self._first - 2)
             & ~measured
         ):
             yield "a job is not measured"
         elif measured:
-            yield from self._judge_windows(series, [s for s in stays if s.cores & measured])
+            yield from self._judge_windows(series, [s for s in allocations if s.cores & measured])
 
-    def _judge_windows(self, series, stays):
+    def _judge_windows(self, series, allocations):
         ages = defaultdict(list)
-        for stay in stays:
-            ages[stay.cores] += [max(self._first - stay.start, 0), self._last - stay.start]
-        jobs = {stay.job_id: cores for cores, stay in self._seated(sum(ages)).items()}
+        for allocation in allocations:
+            ages[allocation.cores] += [
+                max(self._first - allocation.start, 0),
+                self._last - allocation.start,
+            ]
+        jobs = {allocation.job_id: cores for cores, allocation in self._seated(sum(ages)).items()}
         for name, weights in (
             ("corewallclocktime", {cores: cores for cores in ages}),
             ("wallclocktime", dict.fromkeys(jobs.values(), 1)),

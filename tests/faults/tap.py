@@ -60,8 +60,8 @@ class Tap:
     def cycles(self):
         return {cycle: values.copy() for cycle, values in self.metrics.copy().items()}
 
-    def was_sampled(self, stay):
-        return (stay.job_id, stay.node) in self._sampled
+    def was_sampled(self, allocation):
+        return (allocation.job_id, allocation.node) in self._sampled
 
     def send(self, messages, damage=None):
         """Copies of these, each to its own partition."""

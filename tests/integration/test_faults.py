@@ -67,10 +67,10 @@ def test_each_check_of_delivery_can_fail(tmp_path):
     def count(problems):
         return len(list(problems))
 
-    stays, ends = [NodeAllocation("7", "a", 4, 0)], [end(9, 1.0), end(9, 1.0, step="0")]
-    assert count(delivery.wrong_ends(stays, ends * 2)) == 0
-    assert count(delivery.wrong_ends(stays, ends[:1])) == 1
-    assert count(delivery.wrong_ends(stays, [*ends, end(10, 1.0)])) == 1
+    allocations, ends = [NodeAllocation("7", "a", 4, 0)], [end(9, 1.0), end(9, 1.0, step="0")]
+    assert count(delivery.wrong_ends(allocations, ends * 2)) == 0
+    assert count(delivery.wrong_ends(allocations, ends[:1])) == 1
+    assert count(delivery.wrong_ends(allocations, [*ends, end(10, 1.0)])) == 1
     findings = [
         Finding(cycle=6, kind="cycle_gap", detail=""),
         Finding(cycle=9, kind="odd_ad", detail=""),
@@ -89,7 +89,7 @@ def test_each_check_of_delivery_can_fail(tmp_path):
     assert [count(delivery.wrong_lives(["ap#1.0#9"], each)) for each in lives] == [0, 1, 1]
     assert count(delivery.wrong_progress([{"task_id": "ap#1", "done": 2}], ["ap#1.0#9"])) == 1
     (tmp_path / "jobs.csv").write_text("job_id,cores,cpu_seconds\ntwice,,\ntwice,,\n7,4,2.0\n")
-    assert count(delivery.wrong_report(tmp_path / "jobs.csv", ["twice", "lost"], stays)) == 3
+    assert count(delivery.wrong_report(tmp_path / "jobs.csv", ["twice", "lost"], allocations)) == 3
 
 
 @pytest.mark.parametrize(
