@@ -49,7 +49,8 @@ def released_part(event):
 
 @pytest.mark.parametrize("label", RELEASED)
 def test_a_released_schema_is_only_appended_to_and_its_events_still_read(label):
-    assert not breaks(label, current.schema(label.partition("/")[0]))
+    rule = "append fields only at the end of an event, never to a nested record: see docs/design.md"
+    assert not breaks(label, current.schema(label.partition("/")[0])), rule
     event = current.decode(bytes.fromhex(RELEASED[label]["value"]), None)
     assert event.items() >= RELEASED[label]["event"].items()
 

@@ -14,7 +14,8 @@ class Permission(NamedTuple):
 
 def permissions_of(service: Service, prefix: str) -> list[Permission]:
     """`prefix` is the start of every topic's and group's name."""
-    writes = [Permission("Write", "topic", prefix + n) for n in TOPICS if n in service.writes]
+    written = service.written_topics
+    writes = [Permission("Write", "topic", prefix + n) for n in TOPICS if n in written]
     reads = [Permission("Read", "topic", prefix + n) for n in TOPICS if n in service.reads]
     group = [Permission("Read", "group", prefix + service.group)] if service.group else []
     return writes + reads + group

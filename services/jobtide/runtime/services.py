@@ -9,6 +9,9 @@ Check = Literal["pools", "history", "carbon", "cgroups", "state"]
 # What a deployment can have. History is kept by one that is on a real broker and never ends.
 Feature = Literal["pools", "nodes", "simulator", "carbon", "kept_history"]
 
+# The consumer loop publishes these for every service that has a group.
+_LOOP_TOPICS = ("findings", "dead-letters")
+
 
 class Service(Struct, frozen=True, kw_only=True):
     """One program that reads or writes the topics."""
@@ -23,6 +26,7 @@ class Service(Struct, frozen=True, kw_only=True):
     # Its flags, by their names in `cli.options`.
     flags: tuple[str, ...] = ("kafka", "interval", "health")
     reads: tuple[str, ...] = ()
+    # Beside those that the consumer loop writes for it.
     writes: tuple[str, ...] = ()
     # Its consumer group, after `topics.prefix`. None if it commits no offsets.
     group: str | None = None
@@ -41,15 +45,17 @@ class Service(Struct, frozen=True, kw_only=True):
     interval_setting: str = "interval"
 
     @property
+    def written_topics(self) -> tuple[str, ...]:
+        return self.writes + _LOOP_TOPICS if self.group else self.writes
+
+    @property
     def topics(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.writes + self.reads))
+        return tuple(dict.fromkeys(self.written_topics + self.reads))
 
 
 _POOL_FLAGS = ("pool", "site", "demo")
 _SERVICE_FLAGS = ("kafka", "interval", "health")
 _POLLER_FLAGS = (*_POOL_FLAGS, "slots", "jobs", *_SERVICE_FLAGS, "once", "print")
-# The consumer loop publishes these for every service that uses it.
-_LOOP_TOPICS = ("findings", "dead-letters")
 
 AGGREGATOR = "step-aggregator"
 
@@ -116,7 +122,7 @@ _TABLE = (
         summary="Merge each job's nodes into step statistics and totals.",
         entry_point="jobtide.processors.step_aggregator.service:run",
         reads=("cgroups", "internal.jobs"),
-        writes=("observations", "steps", "history", "internal.jobs", *_LOOP_TOPICS),
+        writes=("observations", "steps", "history", "internal.jobs"),
         group=AGGREGATOR,
         needs=("nodes",),
         ends_polls=True,
@@ -127,7 +133,7 @@ _TABLE = (
         entry_point="jobtide.processors.processor.service:run",
         flags=(*_POOL_FLAGS, *_SERVICE_FLAGS, "legacy"),
         reads=("observations", "lifecycle", "internal.sums"),
-        writes=("efficiency", "metrics", "internal.sums", *_LOOP_TOPICS),
+        writes=("efficiency", "metrics", "internal.sums"),
         group="processor",
         needs=(),
     ),
@@ -137,7 +143,6 @@ _TABLE = (
         entry_point="jobtide.consumers.graphite_forwarder.service:run",
         flags=("graphite", *_SERVICE_FLAGS),
         reads=("metrics",),
-        writes=_LOOP_TOPICS,
         group="graphite-forwarder",
         checks=("carbon",),
         needs=("carbon",),

@@ -26,13 +26,16 @@ def test_a_row_names_real_topics_and_code_and_has_a_command(service):
 
 def test_every_service_folder_has_a_row_and_every_topic_a_writer():
     kinds = ("producers", "processors", "consumers")
-    folders = {file.parent for kind in kinds for file in PACKAGE.glob(f"{kind}/*/__init__.py")}
+    folders = {file.parent for kind in kinds for file in PACKAGE.glob(f"{kind}/*/*.py")}
 
-    assert all((folder / "service.py").exists() for folder in folders)
+    for folder in folders:
+        assert {"__init__.py", "service.py"} <= {file.name for file in folder.iterdir()}, folder
     assert {folder.name.replace("_", "-").replace("wrapper", "wrap") for folder in folders} == set(
         SERVICES
     )
-    assert {topic for service in SERVICES.values() for topic in service.writes} == TOPICS.keys()
+    assert {
+        topic for service in SERVICES.values() for topic in service.written_topics
+    } == TOPICS.keys()
 
 
 def test_the_exporter_is_granted_the_metrics_and_no_group():
