@@ -32,6 +32,11 @@ class FinishedJob(Event, kw_only=True):
     memory_requested_bytes: int | None = None
     memory_used_bytes: int | None = None
     gap_since_epoch: float | None = None
+    universe: int | None = None
+    slots: int | None = None
+    wall_seconds: float | None = None
+    measured_core_seconds: float | None = None
+    complete_after_epoch: float | None = None
 
     def key(self) -> str:
         # Slurm reuses its ids.

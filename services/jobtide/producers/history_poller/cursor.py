@@ -3,9 +3,12 @@
 import time
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from jobtide.events import Finding, FindingKind, FinishedJob
-from jobtide.producers.history_poller.ads import HistoryAd, finished_job
+from jobtide.producers.history_poller.ads import finished_job
+from jobtide.producers.history_poller.first_jobs import FirstJobs
+from jobtide.producers.history_poller.history_ad import HistoryAd
 from jobtide.runtime.settings import Settings
 from jobtide.sources.condor.interface import Answer, HistoryRequest
 
@@ -22,6 +25,8 @@ class Cursor(Struct, frozen=True):
     before_last: str | None = None
     # When the newest job ended. Until there is one, it is the start of the backfill.
     epoch: int = 0
+    # What the schedd's first published job will carry, while the backfill has found none.
+    complete_after_epoch: int | None = None
 
 
 class Cursors(Struct):
@@ -56,16 +61,20 @@ def batch_after(answer: Answer[HistoryAd], cursor: Cursor, settings: Settings) -
     if not ads:
         return HistoryBatch([], [], cursor)
     ids = [ad.job_id for ad in ads]
+    complete_after = cursor.complete_after_epoch
     if cursor.last is None:
         new_ads = [ad for ad in ads if (ad.end_epoch or cursor.epoch) >= cursor.epoch]
-        reaches_backfill_start = len(new_ads) < len(ads)
-        has_gap = not reaches_backfill_start and not any(map(_is_first_job, answer.ads))
+        older_ends = [ad.end_epoch for ad in ads if ad.end_epoch and ad.end_epoch < cursor.epoch]
+        has_gap = not older_ends and not _is_young(answer.ads)
+        complete_after = cursor.epoch if has_gap else max(older_ends, default=0)
     elif cursor.last in ids:
         new_ads, has_gap = ads[: ids.index(cursor.last)], False
     else:
         new_ads, has_gap = ads, True
     jobs = [job for ad in reversed(new_ads) if (job := finished_job(ad, answer.pool, settings))]
 
+    if jobs:
+        jobs[0].complete_after_epoch, complete_after = complete_after, None
     findings = []
     if has_gap and jobs:
         jobs[0].gap_since_epoch = cursor.epoch
@@ -76,7 +85,8 @@ def batch_after(answer: Answer[HistoryAd], cursor: Cursor, settings: Settings) -
     if unusable := len(new_ads) - len(jobs) + without_id:
         problem = f"passed over {unusable} history ads without an id, an end or a final status"
         findings.append(_finding(FindingKind.ODD_AD, answer, problem))
-    return HistoryBatch(jobs, findings, _advance(cursor, ads))
+    advanced = replace(_advance(cursor, ads), complete_after_epoch=complete_after)
+    return HistoryBatch(jobs, findings, advanced)
 
 
 def _advance(cursor: Cursor, ads: list[HistoryAd]) -> Cursor:
@@ -96,11 +106,19 @@ def _finding(kind: FindingKind, answer: Answer[HistoryAd], problem: str) -> Find
     return Finding(kind=kind, scheduler="htcondor", pool=answer.pool.label, detail=detail)
 
 
+def _is_young(ads: list[HistoryAd]) -> bool:
+    first_jobs = FirstJobs()
+    for ad in ads:
+        if ad.job_id:
+            first_jobs.add(ad.job_id)
+        elif _is_first_job(ad):
+            first_jobs.has_first = True
+    return first_jobs.is_whole_history()
+
+
 def _is_first_job(ad: HistoryAd) -> bool:
-    """Whether it is job 1.0, which shows that a history is short because its schedd is new."""
-    if ad.job_id:
-        return "#1.0#" in ad.job_id
-    return ad.cluster == 1
+    """Whether it is the ad without an id that stands for job 1.0 while that is in the queue."""
+    return not ad.job_id and ad.cluster == 1
 
 
 def _utc(epoch: float) -> str:

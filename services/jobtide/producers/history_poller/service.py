@@ -11,8 +11,9 @@ from collections.abc import Callable
 from functools import partial
 
 from jobtide.bus.sink import Sink, deliver, open_sink
-from jobtide.producers.history_poller.ads import HistoryAd, history_query
+from jobtide.producers.history_poller.ads import history_query
 from jobtide.producers.history_poller.cursor import Cursor, Cursors, batch_after, request_after
+from jobtide.producers.history_poller.history_ad import HistoryAd
 from jobtide.runtime.context import Context
 from jobtide.runtime.errors import OutageError
 from jobtide.runtime.health import Health

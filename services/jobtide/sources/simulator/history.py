@@ -33,6 +33,7 @@ def finished_ad(schedd: str, number: int, end: int) -> Attributes:
     return {
         "MyType": "Job",
         "GlobalJobId": f"{schedd}#{number}.0#{end - wall - 60}",
+        "JobUniverse": 5,
         "JobStatus": 3 if is_removed else 4,
         **({} if is_removed else {"ExitCode": int(has_failed)}),
         "Owner": profile.owner,

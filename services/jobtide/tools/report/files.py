@@ -13,7 +13,9 @@ from jobtide.tools.report.sources import FinishedJobSource
 from jobtide.tools.report.summary import ReportSummary, summarise_tally, summary_as_json
 from jobtide.tools.report.tally import Tally
 
-_COLUMNS = [name for name in FinishedJob.__struct_fields__ if name != "gap_since_epoch"]
+# These describe a schedd's history, not the job.
+_HISTORY_MARKS = ("gap_since_epoch", "complete_after_epoch")
+_COLUMNS = [name for name in FinishedJob.__struct_fields__ if name not in _HISTORY_MARKS]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 

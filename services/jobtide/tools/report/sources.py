@@ -7,8 +7,9 @@ from itertools import chain
 from pathlib import Path
 
 from jobtide.events import FindingKind, FinishedJob
-from jobtide.producers.history_poller.ads import HistoryAd, finished_job, history_query
+from jobtide.producers.history_poller.ads import finished_job, history_query
 from jobtide.producers.history_poller.cursor import Cursor, batch_after, request_after
+from jobtide.producers.history_poller.history_ad import HistoryAd
 from jobtide.runtime.errors import InputError
 from jobtide.runtime.settings import Pool, Settings
 from jobtide.sources.condor.files import AdFile

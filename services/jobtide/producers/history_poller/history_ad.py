@@ -1,0 +1,64 @@
+"""The attributes that are read from a history ad."""
+
+from jobtide.sources.condor.ads import Ad, Flag, Real, Text, Whole, attribute
+
+# Values of JobStatus.
+REMOVED, COMPLETED = 3, 4
+
+
+class HistoryAd(Ad):
+    """A job's ad as `condor_history` gives it."""
+
+    my_types = ("job",)
+    identifying_attributes = ("status",)
+
+    job_id: Text = attribute("GlobalJobId")
+    cluster: Whole = attribute("ClusterId")
+    status: Whole = attribute("JobStatus")
+    universe: Whole = attribute("JobUniverse")
+    is_docker: Flag = attribute("WantDocker")
+    # Not ExitStatus, which is 0 even after exit 1.
+    exit_code: Whole = attribute("ExitCode")
+    by_signal: Flag = attribute("ExitBySignal")
+    exit_signal: Whole = attribute("ExitSignal")
+    routed_to: Text = attribute("RoutedToJobId")
+    user: Text = attribute("User")
+    owner: Text = attribute("Owner")
+    acct_group: Text = attribute("AcctGroup")
+    accounting_group: Text = attribute("AccountingGroup")
+    pilot_queue: Text = attribute("MATCH_APF_QUEUE")
+    run_site: Text = attribute("MachineAttrCloudSite0")
+    last_slot: Text = attribute("LastRemoteHost")
+    submit_epoch: Whole = attribute("QDate")
+    start_epoch: Whole = attribute("JobStartDate")
+    # Not CompletionDate, which a removed job lacks.
+    end_epoch: Whole = attribute("EnteredCurrentStatus")
+    runs: Whole = attribute("NumJobStarts")
+    # It also counts the runs that ended before the program started, as in a failed transfer.
+    shadow_starts: Whole = attribute("NumShadowStarts")
+    # A parallel job's slots: those of this proc, and the names of those of all its procs.
+    proc_slots: Whole = attribute("MaxHosts")
+    all_slots: Text = attribute("AllRemoteHosts")
+    provisioned_cpus: Whole = attribute("CpusProvisioned")
+    matched_cpus: Whole = attribute("MachineAttrCpus0")
+    requested_cpus: Whole = attribute("RequestCpus")
+    wall_seconds: Real = attribute("RemoteWallClockTime")
+    last_wall_seconds: Real = attribute("LastRemoteWallClockTime")
+    slot_weight: Real = attribute("MachineAttrSlotWeight0")
+    weighted_seconds: Real = attribute("CumulativeSlotTime")
+    # The age of the run at its last sample.
+    sampled_age_seconds: Real = attribute("StatsLifetimeStarter")
+    # Set once the starter has reported the end of a run.
+    execution_seconds: Real = attribute("ActivationExecutionDuration")
+    committed_seconds: Real = attribute("CommittedTime")
+    suspended_seconds: Real = attribute("CommittedSuspensionTime")
+    user_cpu_seconds: Real = attribute("CumulativeRemoteUserCpu")
+    system_cpu_seconds: Real = attribute("CumulativeRemoteSysCpu")
+    last_user_cpu_seconds: Real = attribute("RemoteUserCpu")
+    last_system_cpu_seconds: Real = attribute("RemoteSysCpu")
+    requested_seconds: Real = attribute("RequestWalltime")
+    requested_mib: Whole = attribute("RequestMemory")
+    provisioned_mib: Whole = attribute("MemoryProvisioned")
+    raw_rss_kib: Whole = attribute("ResidentSetSize_RAW")
+    rss_kib: Whole = attribute("ResidentSetSize")
+    used_mib: Whole = attribute("MemoryUsage")
