@@ -4,6 +4,7 @@ A file is recognised by the bytes before that position, because names rotate and
 Rotated files are still read, since a shadow keeps writing to the file that it opened.
 """
 
+import codecs
 import hashlib
 import os
 import re
@@ -14,15 +15,21 @@ from typing import BinaryIO
 
 from msgspec import Struct, field
 
-from jobtide.producers.lifecycle_reporter.log_format import LogEntry, parse_entry
+from jobtide.producers.lifecycle_reporter.ad_formats import parse_json_entry, parse_xml_entry
+from jobtide.producers.lifecycle_reporter.entries import LogEntry
+from jobtide.producers.lifecycle_reporter.log_format import parse_entry
 from jobtide.runtime.errors import InputError, OutageError
 from jobtide.runtime.text import to_text
 
-_END_OF_ENTRY = re.compile(rb"(?<=[\r\n])\.\.\.[ \t]*(?:\r\n?|\n|\Z)")
+# The last line of an event as text, XML or JSON. Jobs that share a log can differ in format.
+_END_OF_ENTRY = re.compile(rb"(?<=[\r\n])(\.\.\.|</c>|\})[ \t]*(?:\r\n?|\n|\Z)")
+_START_OF_LOG = re.compile(rb"\d{3}|<c>|<\?xml|<!DOCTYPE classads|<classads>|\{[ \t]*[\r\n]")
 _BATCH_BYTES = 4 << 20
-_FINGERPRINT_BYTES = 200
+# A text event's last bytes. Those of an XML or JSON event need not hold its job or its time.
+_TEXT_FINGERPRINT_BYTES = 200
+_AD_FINGERPRINT_BYTES = 4096
 # HTCondor rewrites this first event when it rotates the file.
-_FILE_HEADER = b"Global JobLog:"
+_FILE_HEADER = re.compile(rb'(?:\A\s*008 [^\n]*|"Info"(?:: "|><s>))Global JobLog:')
 
 
 class FilePosition(Struct, frozen=True):
@@ -84,7 +91,11 @@ class LogFollower:
         try:
             names = filter(self._rotated_name.fullmatch, os.listdir(self._path.parent))
             paths = [self._path.with_name(name) for name in sorted(names, reverse=True)]
-            paths.sort(key=lambda path: path.stat().st_mtime)
+            if all(re.fullmatch(r"\.\d{1,4}", path.suffix) for path in paths):
+                # The numbers tell the order even if the clock was set back.
+                paths.sort(key=lambda path: -int(path.suffix[1:]))
+            else:
+                paths.sort(key=lambda path: path.stat().st_mtime)
             if self._path.exists():
                 paths.append(self._path)
             return [(path, path.stat().st_ino) for path in paths]
@@ -132,19 +143,23 @@ def _position_in(file: BinaryIO, inode: int, positions: list[FilePosition]) -> F
 
 def _fingerprint(file: BinaryIO, offset: int) -> str:
     """A hash of the bytes before `offset`. It is empty if the file is shorter than that."""
-    start = max(offset - _FINGERPRINT_BYTES, 0)
+    start = max(offset - _AD_FINGERPRINT_BYTES, 0)
     data = os.pread(file.fileno(), offset - start, start)
     if len(data) != offset - start:
         return ""
     # Only the last event is hashed, because the one before may be the header that gets rewritten.
-    last_event = data[:-5].rpartition(b"...\n")[2]
+    if data.rstrip().endswith((b"}", b"</c>")):
+        last_event = _END_OF_ENTRY.split(data.rstrip()[:-1])[-1]
+    else:
+        last_event = data[-_TEXT_FINGERPRINT_BYTES:-5].rpartition(b"...\n")[2]
     return hashlib.sha256(last_event).hexdigest()[:16]
 
 
 def _check_format(name: str, first_bytes: bytes) -> None:
-    event_number = first_bytes.lstrip()[:3]
-    if event_number and not event_number.isdigit():
-        raise InputError(f"{name}: not a job event log in HTCondor's text format")
+    start = first_bytes.removeprefix(codecs.BOM_UTF8).lstrip()
+    # Fewer bytes than this can be the half-written start of any format.
+    if len(start) >= len("<!DOCTYPE classads") and not _START_OF_LOG.match(start):
+        raise InputError(f"{name}: not a job event log in HTCondor's text, XML or JSON format")
 
 
 def _parse_into(batch: LogBatch, data: bytes, lookahead_from: int, modified_epoch: float) -> int:
@@ -153,10 +168,10 @@ def _parse_into(batch: LogBatch, data: bytes, lookahead_from: int, modified_epoc
     Entries that end beyond the index `lookahead_from` are lookahead, and are not consumed.
     """
     consumed = 0
-    for text, end in _split_entries(data):
-        if _FILE_HEADER in text[:100]:
+    for text, last_line, end in _split_entries(data):
+        if _FILE_HEADER.search(text):
             continue
-        entry = parse_entry(re.sub(r"\r\n?", "\n", to_text(text)), modified_epoch)
+        entry = _parse(re.sub(r"\r\n?", "\n", to_text(text)), last_line, modified_epoch)
         is_lookahead = end > lookahead_from or bool(batch.lookahead)
         if is_lookahead:
             if entry:
@@ -176,9 +191,17 @@ def _parse_into(batch: LogBatch, data: bytes, lookahead_from: int, modified_epoc
     return consumed
 
 
-def _split_entries(data: bytes) -> Iterator[tuple[bytes, int]]:
-    """Each complete entry's text, and the index after its `...` line."""
+def _parse(text: str, last_line: bytes, modified_epoch: float) -> LogEntry | None:
+    if last_line == b"}":
+        return parse_json_entry(text + "}")
+    if last_line == b"</c>":
+        return parse_xml_entry(text + "</c>")
+    return parse_entry(text, modified_epoch)
+
+
+def _split_entries(data: bytes) -> Iterator[tuple[bytes, bytes, int]]:
+    """Each complete entry's text up to its last line, that line, and the index after it."""
     start = 0
     for end in _END_OF_ENTRY.finditer(data):
-        yield data[start : end.start()], end.end()
+        yield data[start : end.start()], end[1], end.end()
         start = end.end()

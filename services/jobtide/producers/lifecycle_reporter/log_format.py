@@ -1,4 +1,4 @@
-"""The text format of HTCondor's job event logs.
+"""The text format of HTCondor's job event logs, and the times and notes that all formats share.
 
 005 (002.000.000) 2026-12-25 12:30:31 Job terminated.
     (1) Normal termination (return value 1)
@@ -7,81 +7,36 @@
 
 import re
 from datetime import datetime
-from enum import IntEnum
 
-from msgspec import Struct
-
+from jobtide.producers.lifecycle_reporter.entries import REASON_ATTRIBUTES, EventCode, LogEntry
+from jobtide.runtime.text import to_text
 from jobtide.sources.condor.long_format import parse_one
 
+# It need not start a line, because a writer that died can leave half a line before it.
 _HEADER = re.compile(
-    r"^(\d{3}) \((-?\d{1,15})\.(-?\d{1,9})\.-?\d+\) "
-    r"(?:(\d{4}-\d\d-\d\d)|(\d\d)/(\d\d))[ T](\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:?\d\d)?)",
-    re.MULTILINE,
+    r"(\d{3}) \((-?\d{1,15})\.(-?\d{1,10})\.(-?\d{1,10})\) "
+    r"(?:(\d{4}-\d\d-\d\d)|(\d\d)/(\d\d))[ T](\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:?\d\d)?)"
 )
-
-
-class EventCode(IntEnum):
-    """The event numbers that jobtide reads, named as in HTCondor's `JobEventType`."""
-
-    SUBMIT = 0
-    EXECUTE = 1
-    JOB_EVICTED = 4
-    JOB_TERMINATED = 5
-    SHADOW_EXCEPTION = 7
-    JOB_ABORTED = 9
-    JOB_SUSPENDED = 10
-    JOB_UNSUSPENDED = 11
-    JOB_HELD = 12
-    JOB_RELEASED = 13
-    POST_SCRIPT_TERMINATED = 16
-    JOB_RECONNECT_FAILED = 24
-    JOB_AD_INFORMATION = 28
-
-
-class LogEntry(Struct, frozen=True):
-    """One event of a job event log. Its methods return None for what the body lacks."""
-
-    # An EventCode, or the number of an event that jobtide ignores.
-    code: int
-    cluster: int
-    proc: int
-    epoch: float
-    body: str
-
-    def host(self) -> str | None:
-        """The host in the address of a submit or execute event."""
-        return self._text(r"alias=([\w.-]+)") or self._text(r"<([^:?>]+)")
-
-    def slot_host(self) -> str | None:
-        return self._text(r"SlotName: \S*@([^@\s]+)")
-
-    def dag_node(self) -> str | None:
-        return self._text(r"DAG Node: (.+)")
-
-    def exit_code(self) -> int | None:
-        return self._number(r"\(return value (-?\d{1,9})\)")
-
-    def signal(self) -> int | None:
-        return self._number(r"\(signal (\d{1,9})\)")
-
-    def reason(self) -> str | None:
-        """The body's second line, where events such as a hold give their reason."""
-        return self._text(r"\n\s*(.+)")
-
-    def reason_code(self) -> int | None:
-        return self._number(r"\sCode (\d{1,9}) Subcode")
-
-    def attributes(self) -> dict[str, object]:
-        """The attributes of a job ad information event, with names in lower case."""
-        return parse_one(self.body.split("\n")[1:])
-
-    def _text(self, pattern: str) -> str | None:
-        match = re.search(pattern, self.body)
-        return match[1].strip() if match else None
-
-    def _number(self, pattern: str) -> int | None:
-        found = self._text(pattern)
-        return None if found is None else int(found)
+_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
+_CONTROLS = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
+_WITH_ADDRESS = (
+    EventCode.SUBMIT,
+    EventCode.EXECUTE,
+    EventCode.NODE_EXECUTE,
+    EventCode.CLUSTER_SUBMIT,
+)
+_WITH_NOTES = (
+    EventCode.SUBMIT,
+    EventCode.POST_SCRIPT_TERMINATED,
+    EventCode.PRESKIP,
+    EventCode.CLUSTER_SUBMIT,
+)
+_WITH_EXIT = (
+    EventCode.JOB_EVICTED,
+    EventCode.JOB_TERMINATED,
+    EventCode.NODE_TERMINATED,
+    EventCode.POST_SCRIPT_TERMINATED,
+)
 
 
 def parse_entry(text: str, modified_epoch: float) -> LogEntry | None:
@@ -90,33 +45,90 @@ def parse_entry(text: str, modified_epoch: float) -> LogEntry | None:
     A time without a zone is local. A date without a year is the latest such date up to
     `modified_epoch`, when the file was last written.
     """
-    headers = list(_HEADER.finditer(text))
+    # After half an event comes the whole one.
+    headers = [each for each in _HEADER.finditer(text) if not _is_quoted(each)]
     if not headers:
         return None
-    # A writer that died can leave half an event before the whole one.
     header = headers[-1]
-    code, cluster, proc, date, month, day, clock = header.groups()
+    code, cluster, proc, subproc = map(int, header.groups()[:4])
+    date, month, day, clock = header.groups()[4:]
     if date:
-        epoch = _epoch_of(date, clock)
+        epochs = epochs_of(f"{date}T{clock}")
     else:
-        epoch = _epoch_without_year(month, day, clock, modified_epoch)
-    if epoch is None:
+        epochs = _epochs_without_year(month, day, clock, modified_epoch)
+    if epochs is None:
         return None
-    return LogEntry(int(code), int(cluster), int(proc), epoch, text[header.end() :].strip())
+    body = text[header.end() :].strip()
+
+    def find(pattern: str, *codes: int) -> str | None:
+        match = re.search(pattern, body) if code in codes else None
+        return match[1].strip() if match else None
+
+    def number(pattern: str, *codes: int) -> int | None:
+        found = find(pattern, *codes)
+        return None if found is None else int(found)
+
+    reason = find(r"\n\s*(.+)", *REASON_ATTRIBUTES)
+    return LogEntry(
+        code=code,
+        cluster=cluster,
+        proc=proc,
+        subproc=subproc,
+        epoch=epochs[0],
+        later_epoch=epochs[1],
+        address=find(r"host: (.+)", *_WITH_ADDRESS),
+        slot_name=find(r"\n\s*SlotName: (.+)", *_WITH_ADDRESS),
+        dag_node=dag_node_in(body) if code in _WITH_NOTES else None,
+        exit_code=number(r"termination \(return value (-?\d{1,10})\)", *_WITH_EXIT),
+        signal=number(r"termination \(signal (\d{1,9})\)", *_WITH_EXIT),
+        reason=None if reason == "Reason unspecified" else reason,
+        hold_code=number(r"\n\s*Code (\d{1,9}) Subcode", EventCode.JOB_HELD),
+        materialized_jobs=number(r"Materialized (\d{1,10}) jobs", EventCode.CLUSTER_REMOVE),
+        ad=parse_one(body.split("\n")[1:]) if code == EventCode.JOB_AD_INFORMATION else {},
+    )
 
 
-def _epoch_of(date: str, clock: str) -> float | None:
+def dag_node_in(notes: str) -> str | None:
+    """The node in `DAG Node: A`, or in `[ DAGNodeName = "A"; ... ]` as 25.11 and later write it."""
+    if match := re.search(r'(?im)^\s*\[(?:.*;)?\s*DAGNodeName\s*=\s*"((?:\\.|[^"\\])*)"', notes):
+        return unescape(match[1])
+    match = re.search(r"(?m)^\s*DAG Node: (.+)", notes)
+    return match[1].strip() if match else None
+
+
+def unescape(literal: str) -> str:
+    """The value of a ClassAd string, in which each byte beyond ASCII is an octal escape."""
+
+    def byte(match: re.Match[bytes]) -> bytes:
+        escape = match[1]
+        return bytes([int(escape, 8) if len(escape) == 3 else _CONTROLS.get(escape[0], escape[0])])
+
+    return to_text(_ESCAPE.sub(byte, literal.encode()))
+
+
+def epochs_of(iso_time: str) -> tuple[float, float] | None:
+    """The earlier and the later Unix time that this can mean. They differ for one hour a year."""
     try:
-        return datetime.fromisoformat(f"{date}T{clock}").timestamp()
+        time = datetime.fromisoformat(iso_time)
+        epoch = time.timestamp()
+        return epoch, max(epoch, time.replace(fold=1).timestamp())
     except (ValueError, OverflowError):
         return None
 
 
-def _epoch_without_year(month: str, day: str, clock: str, modified_epoch: float) -> float | None:
-    last_year = datetime.fromtimestamp(modified_epoch).year
+def _is_quoted(header: re.Match[str]) -> bool:
+    """Whether it is in the text of a reason, a note or an attribute, which a user can set."""
+    before = header.string[: header.start()].rpartition("\n")[2]
+    return before.startswith((" ", "\t")) or ' = "' in before
+
+
+def _epochs_without_year(
+    month: str, day: str, clock: str, modified_epoch: float
+) -> tuple[float, float] | None:
+    last_year = datetime.fromtimestamp(modified_epoch + 86400).year
     # Five years include a 29 February. The extra day allows for clocks and zones that differ.
     for year in range(last_year, last_year - 5, -1):
-        epoch = _epoch_of(f"{year}-{month}-{day}", clock)
-        if epoch is not None and epoch <= modified_epoch + 86400:
-            return epoch
+        epochs = epochs_of(f"{year}-{month}-{day}T{clock}")
+        if epochs is not None and epochs[0] <= modified_epoch + 86400:
+            return epochs
     return None

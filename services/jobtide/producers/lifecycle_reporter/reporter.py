@@ -10,8 +10,8 @@ from msgspec import Struct, field
 
 from jobtide.bus.sink import Sink, deliver
 from jobtide.events import Event, Finding, FindingKind
+from jobtide.producers.lifecycle_reporter.entries import EventCode, LogEntry
 from jobtide.producers.lifecycle_reporter.following import FilePosition, LogFollower
-from jobtide.producers.lifecycle_reporter.log_format import EventCode, LogEntry
 from jobtide.producers.lifecycle_reporter.states import LogInterpreter, LogState
 from jobtide.runtime.settings import Lifecycle
 

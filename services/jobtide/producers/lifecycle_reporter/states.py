@@ -17,7 +17,8 @@ from jobtide.events.lifecycle_builders import (
     task_meta,
     whole_number,
 )
-from jobtide.producers.lifecycle_reporter.log_format import EventCode, LogEntry
+from jobtide.producers.lifecycle_reporter.addresses import execute_host, host_of
+from jobtide.producers.lifecycle_reporter.entries import EventCode, LogEntry
 from jobtide.runtime.settings import Lifecycle
 
 Value = TypeVar("Value")
@@ -128,7 +129,7 @@ class LogInterpreter:
         if job is None or entry.code == EventCode.SUBMIT:
             ad = {}
             if following and following[0].code == EventCode.JOB_AD_INFORMATION:
-                ad = following[0].attributes()
+                ad = following[0].ad
             job = state.queued_jobs[key] = self._new_job(entry, ad)
             yield from self._descriptions(job, entry, ad)
         if _TRANSITIONS[entry.code].is_final:
@@ -139,8 +140,8 @@ class LogInterpreter:
 
     def _new_job(self, entry: LogEntry, ad: dict[str, object]) -> LoggedJob:
         if entry.code == EventCode.SUBMIT:
-            self._state.submit_host = entry.host()
-        if node := entry.dag_node():
+            self._state.submit_host = host_of(entry.address)
+        if node := entry.dag_node:
             ad = {"dagnodename": node, "dagmanjobid": self._dagman_cluster_at(entry.epoch)} | ad
         is_dagman = self._is_dagman_log or _is_dagman_ad(ad)
         if is_dagman:
@@ -183,12 +184,12 @@ def _apply_transition(
             return None
     state, exit_code, signal = transition.state, None, None
     if state == "completed":
-        exit_code, signal = entry.exit_code(), entry.signal()
+        exit_code, signal = entry.exit_code, entry.signal
         if exit_code != 0:
             state = "failed"
     if entry.code == EventCode.EXECUTE:
         job.attempt += 1
-        job.node = entry.slot_host() or entry.host()
+        job.node = execute_host(entry)
     elif state == job.state:
         return None
     job.state = state
@@ -204,8 +205,8 @@ def _apply_transition(
         exit_code=exit_code,
         signal=signal,
         reason=transition.reason,
-        backend_code=entry.reason_code() if transition.has_backend_reason else None,
-        backend_reason=clean_text(entry.reason()) if transition.has_backend_reason else None,
+        backend_code=entry.hold_code if transition.has_backend_reason else None,
+        backend_reason=clean_text(entry.reason) if transition.has_backend_reason else None,
     )
 
 
