@@ -12,7 +12,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.servers.fixtures"]
+pytest_plugins = ["tests.servers.fixtures", "tests.bindings"]
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -141,7 +141,7 @@ def test_a_stand_by_collector_answers_and_a_schedd_of_two_pools_is_asked_once(co
 
     *jobs, end = json_lines(jobtide("job-poller", "--config", config, "--once", "--print").stdout)
 
-    assert [(job["type"], job["pool"]) for job in jobs if "job_id" in job] == [("Job", "pair")] * 2
+    assert [(job["type"], job["pool"]) for job in jobs if "job_id" in job] == [("Job", "again")] * 2
     asked = [(s["name"], s["error"]) for s in end["sources"] if s["kind"] == "schedd"]
     assert sorted(asked) == [(AP1, None), (AP2, None)]
 

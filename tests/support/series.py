@@ -22,6 +22,8 @@ def full_cycle():
     duty = {"RecentDaemonCoreDutyCycle": 0.5}
     counts = {"IdleJobs": 1, "HeldJobs": 1, "RunningJobs": 1}
     totals = {f"Total{name}": count for name, count in counts.items()}
+    totals["JobsUnmaterialized"] = 1
+    factory = {"JobMaterializeNextProcId": 1, "TotalSubmitProcs": 3}
     share = {"MyType": "Accounting", "WeightedResourcesUsed": 1}
     collector_ads = [
         slot(1, AccountingGroup="g.ana", COLLECTOR_HOST_STRING="cm.example.org", **in_use),
@@ -30,12 +32,13 @@ def full_cycle():
         {"MyType": "Submitter", "Name": "ana", "ScheddName": "ap1.example.org", **counts},
         {"MyType": "Negotiator", "Name": "cm", "LastNegotiationCycleDuration0": 1, **duty},
         {"Name": "ana", "Priority": 1, "PriorityFactor": 1, **share},
-        {"Name": "g", "IsAccountingGroup": True, "EffectiveQuota": 1, **share},
+        {"Name": "g", "IsAccountingGroup": True, "EffectiveQuota": 1, "SubtreeQuota": 1, **share},
     ]
     jobs = [
         job(1),
-        job(2, JobStatus=1, EnteredCurrentStatus=NOW - 5),
+        job(2, JobStatus=1, EnteredCurrentStatus=NOW - 5, ClusterId=2, **factory),
         job(3, JobStatus=5, EnteredCurrentStatus=NOW - 5, HoldReasonCode=34),
+        job(4, JobStatus=5, ClusterId=4, JobMaterializePaused=1, **factory),
     ]
     observed = observe(Cluster(collector_ads, jobs), NOW, settings())
     observed.add(Source(kind="nodes", name=AGGREGATOR, site=""), [slurm_usage()])

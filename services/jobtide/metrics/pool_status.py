@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from jobtide.events import Figures, Slot
 from jobtide.metrics.catalogue import kinds
 from jobtide.metrics.catalogue.lookup import kind_at
-from jobtide.metrics.catalogue.status_series import QUEUE_STATES
+from jobtide.metrics.catalogue.status_series import SCHEDD_STATES
 from jobtide.metrics.rules import Rules
 from jobtide.metrics.sums import SeriesGroup, Sums
 
@@ -27,7 +27,7 @@ def add_figures(
         add(each.pool, each.kind, each.name, each.values)
         # The counts in a schedd's ad are fresher, but a file may lack that ad.
         if each.kind == kinds.QUEUE_TOTAL.path and (each.pool, each.schedd) not in schedds_with_ad:
-            counts = {state: each.values[state] for state in QUEUE_STATES}
+            counts = {name: count for name, count in each.values.items() if name in SCHEDD_STATES}
             add(each.pool, kinds.QUEUE_SCHEDD.path, each.schedd or "", counts)
 
 

@@ -155,6 +155,8 @@ class Settings(Section, frozen=True):
     legacy: bool = False
     demo: bool = False
     pools: tuple[Pool, ...] = ()
+    # Not a setting: the entries of [[pools]] that --pool did not pick.
+    other_pools: tuple[Pool, ...] = ()
     state_directory: Word | None = None
     condor: Condor = Condor()
     nodes: Nodes = Nodes()

@@ -65,7 +65,7 @@ def setting_types() -> dict[str, Any]:
     for top in fields(Settings):
         if _is_section(top.type):
             types |= {f"{top.name}.{inner.name}": inner.type for inner in fields(top.type)}
-        elif top.name not in ("pools", "kafka"):
+        elif top.name not in ("pools", "other_pools", "kafka"):
             types[top.name] = top.type
     return types
 
@@ -84,6 +84,7 @@ def _override_pools(table: Table, collector: object, site: object) -> None:
     if collector is not None:
         # Naming a configured pool picks it, with its site and tokens.
         named = [pool for pool in pools if collector in (pool.get("collector"), pool.get("name"))]
+        table["other_pools"] = [pool for pool in pools if pool not in named]
         pools = named or [{"collector": collector}]
     if site is not None:
         pools = [pool | {"site": site} for pool in pools]
@@ -123,6 +124,7 @@ def _checked(table: object, section: type[Section], where: str) -> Table:
     if not isinstance(table, dict):
         raise InputError(f"{where[:-1]} must be a table, as in [{where[:-1]}]")
     types = {field.name: field.type for field in fields(section)}
+    types.pop("other_pools", None)
     checked: Table = {}
     for spelling, value in table.items():
         key = spelling.lower()

@@ -21,7 +21,8 @@ def ad_source(settings: Settings, options: Options) -> AdSource:
 
         if len(settings.pools) > 1:
             raise InputError("several pools are configured: say with --pool which the files are of")
-        return FileSource(pool_of_files(settings, options.site), options.slots, options.jobs)
+        pool = pool_of_files(settings, options.site)
+        return FileSource(pool, options.slots, options.jobs, settings.other_pools)
     return pool_source(settings, options.site)
 
 

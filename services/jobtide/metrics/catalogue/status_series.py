@@ -5,6 +5,9 @@ from jobtide.metrics.catalogue.entries import HTCONDOR_ONLY, Aggregation, Mean, 
 
 QUEUE_STATES = ("idle", "held", "running")
 WAITING_STATES = ("idle", "held")
+FACTORY_STATES = ("unmaterialized", "unmaterialized_held")
+# What a schedd's ad counts.
+SCHEDD_STATES = (*QUEUE_STATES, "unmaterialized")
 
 FROM_COLLECTOR = (
     *(
@@ -13,10 +16,17 @@ FROM_COLLECTOR = (
             (kinds.QUEUE_SCHEDD,),
             "jobs",
             "The schedd's jobs in that state",
-            details="These are its own totals, which leave out scheduler and local universe jobs. "
-            "Without its ad, they are counted as for queue.total",
+            details="These are its own totals, in its home pool. They count a parallel job once "
+            "for each machine. Without its ad, they are counted as for queue.total",
         )
         for state in QUEUE_STATES
+    ),
+    Series(
+        "unmaterialized",
+        (kinds.QUEUE_SCHEDD,),
+        "jobs",
+        "Jobs that the schedd's factories have yet to make",
+        details="Held factories are left out",
     ),
     *(
         Series(
@@ -25,7 +35,8 @@ FROM_COLLECTOR = (
             "jobs",
             "The submitter's jobs in that state",
             details="Its name is the one that the negotiator goes by, such as "
-            "`group_a_ana@example_org`",
+            "`group_a_ana@example_org`. Only jobs that ask the negotiator for a slot are idle or "
+            "running. A running job counts in the pool in which it runs",
         )
         for state in QUEUE_STATES
     ),
@@ -43,7 +54,21 @@ FROM_COLLECTOR = (
         "The group's effective quota",
         details="The root group is `none`",
     ),
-    Series("used", (kinds.PRIORITY_USER, kinds.PRIORITY_GROUP), "weighted slots", "Slots in use"),
+    Series(
+        "subtree_quota",
+        (kinds.PRIORITY_GROUP,),
+        "weighted slots",
+        "The quota of the group with its subgroups",
+        details="It differs from `quota` for the root, and for every parent if "
+        "`NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION` is false",
+    ),
+    Series(
+        "used",
+        (kinds.PRIORITY_USER, kinds.PRIORITY_GROUP),
+        "weighted slots",
+        "Slots in use",
+        details="A group's include its subgroups', as in `condor_userprio -grouprollup`",
+    ),
     Series(
         "duty_percent",
         (kinds.DAEMON_SCHEDD, kinds.DAEMON_NEGOTIATOR),
@@ -97,6 +122,20 @@ FROM_SCHEDDS = (
             merge=Merge.MAX,
         )
         for state in WAITING_STATES
+    ),
+    Series(
+        "unmaterialized",
+        _QUEUE_KINDS,
+        "jobs",
+        "Jobs that factories have yet to make",
+        details="They are not in `idle`. An owner has it only while there are some",
+    ),
+    Series(
+        "unmaterialized_held",
+        _QUEUE_KINDS,
+        "jobs",
+        "Jobs that held or failed factories have yet to make",
+        details="They are in neither `held` nor `unmaterialized`",
     ),
     Series("jobs", (kinds.QUEUE_HOLD_CODE,), "jobs", "Held jobs by `HoldReasonCode`"),
 )

@@ -6,19 +6,25 @@ next time.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jobtide.events import Event, Figures, Source
 from jobtide.producers.job_poller.ads import RUNNING, JobAd
 from jobtide.producers.job_poller.jobs import jobs_in
-from jobtide.producers.job_poller.queue import QueueTotals, queue_totals
+from jobtide.producers.job_poller.queue import QueueAd, QueueTotals, is_factory, queue_totals
 from jobtide.runtime.settings import Settings
 from jobtide.sources.condor.interface import AdSource, Answer, Query
 
 if TYPE_CHECKING:
     from jobtide.bus.polls import Poll
 
-ALL_JOBS = Query(JobAd, unneeded=("MyType",))
+ALL_JOBS = Query(
+    QueueAd,
+    # Of the cluster ads, only those of factories.
+    "ProcId >= 0 || JobMaterializeNextProcId >= 0",
+    unneeded=("MyType",),
+    with_clusters=True,
+)
 RUNNING_JOBS = Query(
     JobAd,
     " || ".join(f"JobStatus == {status}" for status in RUNNING),
@@ -57,11 +63,7 @@ class JobPoller:
         with_queue = self._queue_every > 0 and self._polls >= self._next_queue_poll
         if with_queue:
             self._next_queue_poll = self._polls + self._queue_every
-            query = ALL_JOBS
-        elif self._needs_rounded_rss:
-            query = RUNNING_JOBS
-        else:
-            query = _WITH_RAW_RSS
+        query = self._query(with_queue)
         self._needs_rounded_rss = False
         for answer in self._source.ask_schedds(query, cycle):
             if answer.error or any(map(_lacks_raw_rss, answer.ads)):
@@ -83,6 +85,11 @@ class JobPoller:
             unusable = sum(not ad.job_id or ad.status is None for ad in answer.ads)
             yield answer.status(unusable), [*jobs_in(answer, cycle, poll_id), *figures]
 
+    def _query(self, with_queue: bool) -> Query[Any]:
+        if with_queue:
+            return ALL_JOBS
+        return RUNNING_JOBS if self._needs_rounded_rss else _WITH_RAW_RSS
+
     def _totals(self, answer: Answer[JobAd], cycle: int, with_queue: bool) -> QueueTotals:
         """The queue totals to send for a schedd. It leaves only running jobs in the answer."""
         if answer.name not in self._queues and not with_queue:
@@ -94,7 +101,7 @@ class JobPoller:
         if with_queue:
             totals = queue_totals(answer.ads, answer.epoch or cycle, queue.totals)
             queue = self._queues[answer.name] = _CountedQueue(totals, self._polls)
-            answer.ads = list(filter(RUNNING_JOBS.matches, answer.ads))
+            answer.ads = [a for a in answer.ads if RUNNING_JOBS.matches(a) and not is_factory(a)]
         # The old totals stand in for one missed count. After that the series have a gap.
         is_stale = self._polls - queue.poll >= 2 * self._queue_every
         return {} if is_stale else queue.totals

@@ -7,11 +7,35 @@ from typing import NamedTuple
 
 from jobtide.metrics.catalogue import kinds
 from jobtide.metrics.catalogue.entries import Totals
-from jobtide.metrics.catalogue.status_series import QUEUE_STATES
+from jobtide.metrics.catalogue.status_series import FACTORY_STATES, QUEUE_STATES
 from jobtide.producers.job_poller.ads import RUNNING, JobAd
+from jobtide.sources.condor.ads import Whole, attribute
 
 # By JobStatus.
 _WAITING_STATES: dict[int | None, str] = {1: "idle", 5: "held"}
+# By JobMaterializePaused: running, held, or stopped by an error. The rest will make no more jobs.
+_FACTORY_STATES: dict[int, str] = {
+    0: FACTORY_STATES[0],
+    1: FACTORY_STATES[1],
+    -1: FACTORY_STATES[1],
+}
+
+
+class QueueAd(JobAd):
+    """A job's ad or a factory's cluster ad, in a poll that counts the queue.
+
+    A factory's jobs have its attributes too, so a file without cluster ads still shows it.
+    """
+
+    cluster: Whole = attribute("ClusterId")
+    factory_next_proc: Whole = attribute("JobMaterializeNextProcId")
+    factory_procs: Whole = attribute("TotalSubmitProcs")
+    factory_pause: Whole = attribute("JobMaterializePaused")
+
+
+def is_factory(ad: JobAd) -> bool:
+    """Whether it is a factory's cluster ad, which is no job although it has a JobStatus."""
+    return not ad.job_id and isinstance(ad, QueueAd) and ad.factory_next_proc is not None
 
 
 class QueueGroup(NamedTuple):
@@ -29,7 +53,10 @@ _WHOLE_QUEUE = QueueGroup(kinds.QUEUE_TOTAL.path)
 def queue_totals(ads: Iterable[JobAd], now: int, before: QueueTotals) -> QueueTotals:
     """Count a queue. A group that had jobs `before` and has none now is there with zeros."""
     totals = {group: _zeros(group) for group, values in before.items() if any(values.values())}
-    totals[_WHOLE_QUEUE] = _zeros(_WHOLE_QUEUE)
+    # Few owners have a factory, so theirs are written only until they are back at zero.
+    for group, values in totals.items():
+        values.update({state: 0 for state in FACTORY_STATES if before[group].get(state)})
+    totals[_WHOLE_QUEUE] = _zeros(_WHOLE_QUEUE) | dict.fromkeys(FACTORY_STATES, 0)
 
     def totals_of(group: QueueGroup) -> Totals:
         return totals.setdefault(group, _zeros(group))
@@ -48,7 +75,13 @@ def queue_totals(ads: Iterable[JobAd], now: int, before: QueueTotals) -> QueueTo
         return totals_of(QueueGroup(kinds.QUEUE_HOLD_CODE.path, name))
 
     running: Counter[str | None] = Counter()
+    factories: dict[int | None, QueueAd] = {}
     for ad in ads:
+        if isinstance(ad, QueueAd) and ad.factory_next_proc is not None:
+            if is_factory(ad):
+                factories[ad.cluster] = ad
+                continue
+            factories.setdefault(ad.cluster, ad)
         state = _WAITING_STATES.get(ad.status)
         if state is None:
             running[ad.owner] += ad.status in RUNNING
@@ -63,6 +96,12 @@ def queue_totals(ads: Iterable[JobAd], now: int, before: QueueTotals) -> QueueTo
         if count:
             for values in totals_for_owner(owner):
                 values["running"] += count
+    for factory in factories.values():
+        state = _FACTORY_STATES.get(factory.factory_pause or 0)
+        left = (factory.factory_procs or 0) - (factory.factory_next_proc or 0)
+        if state and left > 0:
+            for values in totals_for_owner(factory.owner):
+                values[state] = values.get(state, 0) + left
     return totals
 
 

@@ -1,34 +1,49 @@
 """The figures of queues, shares and daemons, from ads that the collector already has."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from jobtide.events import Figures
+from jobtide.events import Figures, all_known
 from jobtide.metrics.catalogue import kinds
 from jobtide.metrics.catalogue.entries import GroupKind
-from jobtide.sources.condor.ads import Ad, Flag, Real, Text, Whole, attribute
+from jobtide.sources.condor.addresses import are_alike, endpoints_of
+from jobtide.sources.condor.ads import Flag, Real, Text, Whole, attribute
+from jobtide.sources.condor.homes import DaemonAd
 from jobtide.sources.condor.interface import Answer
 
+_ROOT_GROUP = "<none>"
+# A schedd sends its own ad and its submitters' together. One that is older by this was left out.
+_LEFT_OUT_SECONDS = 10
 
-class StatusAd(Ad):
+_Values = dict[str, float | None]
+
+
+class StatusAd(DaemonAd):
     """The attributes that are read from schedd, submitter, accounting and negotiator ads."""
 
     my_types = ("scheduler", "submitter", "accounting", "negotiator")
 
-    name: Text = attribute("Name")
+    heard_epoch: Whole = attribute("LastHeardFrom")
     schedd: Text = attribute("ScheddName")
+    # Empty, unless the submitter's ad was sent to a pool that its schedd flocks to.
+    flock_target: Text = attribute("SubmitterTag")
     idle: Whole = attribute("IdleJobs")
     held: Whole = attribute("HeldJobs")
     running: Whole = attribute("RunningJobs")
     total_idle: Whole = attribute("TotalIdleJobs")
     total_held: Whole = attribute("TotalHeldJobs")
     total_running: Whole = attribute("TotalRunningJobs")
+    total_flocked: Whole = attribute("TotalFlockedJobs")
+    unmaterialized: Whole = attribute("JobsUnmaterialized")
     duty_cycle: Real = attribute("RecentDaemonCoreDutyCycle")
     cycle_seconds: Real = attribute("LastNegotiationCycleDuration0")
+    negotiator: Text = attribute("NegotiatorName")
     is_group: Flag = attribute("IsAccountingGroup")
     priority: Real = attribute("Priority")
     factor: Real = attribute("PriorityFactor")
     quota: Real = attribute("EffectiveQuota")
+    subtree_quota: Real = attribute("SubtreeQuota")
     used: Real = attribute("WeightedResourcesUsed")
 
 
@@ -37,49 +52,120 @@ class _AdFigures(NamedTuple):
 
     kind: GroupKind
     name: str
-    values: dict[str, float | None]
+    values: _Values
     schedd: str | None = None
 
 
-def _figures_of(ad: StatusAd, name: str) -> Iterator[_AdFigures]:
-    values: dict[str, float | None]
-    duty = {"duty_percent": None if ad.duty_cycle is None else 100 * ad.duty_cycle}
-    match (ad.my_type or "").lower():
-        case "scheduler":
+def figures_in(answer: Answer[StatusAd], cycle: int, poll_id: str) -> list[Figures]:
+    """The answer's Figures. Of ads that are about the same thing, the last counts."""
+    ads: defaultdict[str, list[StatusAd]] = defaultdict(list)
+    for ad in answer.ads:
+        if ad.name:
+            ads[(ad.my_type or "").lower()].append(ad)
+    by_identity = {}
+    for found in (
+        *_queues(ads["scheduler"], ads["submitter"], answer.visitors),
+        *_negotiators(ads["negotiator"]),
+        *_shares(ads["accounting"], {ad.name for ad in ads["negotiator"]}),
+    ):
+        if known := {name: value for name, value in found.values.items() if value is not None}:
+            figures = Figures(
+                cycle=cycle,
+                poll_id=poll_id,
+                pool=answer.name,
+                schedd=found.schedd,
+                kind=found.kind.path,
+                name=found.name,
+                values=known,
+            )
+            by_identity[figures.identity()] = figures
+    return list(by_identity.values())
+
+
+def _queues(
+    schedds: Sequence[StatusAd], submitters: Sequence[StatusAd], visitors: frozenset[str]
+) -> Iterator[_AdFigures]:
+    """A queue counts in its home pool, but a submitter's running jobs count where they run."""
+    values: _Values
+    for ad in schedds:
+        if ad.name and ad.name not in visitors:
             values = {"idle": ad.total_idle, "held": ad.total_held, "running": ad.total_running}
-            yield _AdFigures(kinds.QUEUE_SCHEDD, name, values, schedd=name)
-            yield _AdFigures(kinds.DAEMON_SCHEDD, name, duty, schedd=name)
-        case "submitter":
+            values["unmaterialized"] = ad.unmaterialized
+            yield _AdFigures(kinds.QUEUE_SCHEDD, ad.name, values, schedd=ad.name)
+            yield _AdFigures(kinds.DAEMON_SCHEDD, ad.name, _duty(ad), schedd=ad.name)
+    schedd_named = {ad.name: ad for ad in schedds}
+    for ad in submitters:
+        schedd = schedd_named.get(ad.schedd)
+        # Where all schedds share one FLOCK_TO, each also flocks to its own pool.
+        home = endpoints_of(schedd.collector_host if schedd else None)
+        if ad.flock_target and not are_alike(endpoints_of(ad.flock_target), home):
+            values = {"running": _running_here(ad, schedd)}
+        elif ad.schedd in visitors:
+            # Its schedd reports to several pools as its own, and sends each the same counts.
+            continue
+        else:
             values = {"idle": ad.idle, "held": ad.held, "running": ad.running}
-            yield _AdFigures(kinds.QUEUE_SUBMITTER, name, values, schedd=ad.schedd)
-        case "negotiator":
-            values = duty | {"cycle_seconds": ad.cycle_seconds}
-            yield _AdFigures(kinds.DAEMON_NEGOTIATOR, name, values)
-        case "accounting" if ad.is_group:
-            values = {"quota": ad.quota, "used": ad.used}
-            yield _AdFigures(kinds.PRIORITY_GROUP, "none" if name == "<none>" else name, values)
-        case "accounting":
+        yield _AdFigures(kinds.QUEUE_SUBMITTER, ad.name or "", values, schedd=ad.schedd)
+
+
+def _running_here(submitter: StatusAd, schedd: StatusAd | None) -> int | None:
+    """A flocking submitter's jobs in this pool. When the last ends, its ad just stays as it was."""
+    if schedd is None:
+        return submitter.running
+    if schedd.total_flocked == 0:
+        return 0
+    age = (schedd.heard_epoch or 0) - (submitter.heard_epoch or 0)
+    return None if age > _LEFT_OUT_SECONDS else submitter.running
+
+
+def _negotiators(ads: Sequence[StatusAd]) -> Iterator[_AdFigures]:
+    for ad in ads:
+        values = _duty(ad) | {"cycle_seconds": ad.cycle_seconds}
+        yield _AdFigures(kinds.DAEMON_NEGOTIATOR, ad.name or "", values)
+
+
+def _duty(ad: StatusAd) -> _Values:
+    return {"duty_percent": None if ad.duty_cycle is None else 100 * ad.duty_cycle}
+
+
+def _shares(ads: Sequence[StatusAd], listed: set[str | None]) -> Iterator[_AdFigures]:
+    """The figures of users and groups. `listed` has the negotiators that have an ad themselves.
+
+    Each negotiator keeps its own accounts, which cannot be added up. Where several report one name,
+    the first by name has it, and each other one has NAME@NEGOTIATOR.
+    """
+    by_negotiator: defaultdict[str, dict[str, StatusAd]] = defaultdict(dict)
+    for ad in ads:
+        by_negotiator[ad.negotiator or ""][ad.name or ""] = ad
+    taken = set()
+    for negotiator in sorted(by_negotiator, key=lambda name: (name not in listed, name)):
+        for found in _accounts(by_negotiator[negotiator]):
+            if (found.kind, found.name) not in taken:
+                taken.add((found.kind, found.name))
+                yield found
+            elif negotiator in listed:
+                yield found._replace(name=f"{found.name}@{negotiator}")
+
+
+def _accounts(ads: dict[str, StatusAd]) -> Iterator[_AdFigures]:
+    """One negotiator's users and groups. A group's ad has only the use by its own users."""
+    used_beneath: defaultdict[str, list[float | None]] = defaultdict(list)
+    for name, ad in ads.items():
+        if ad.is_group:
+            for group in _group_and_ancestors(name):
+                used_beneath[group].append(ad.used)
+    values: _Values
+    for name, ad in ads.items():
+        if ad.is_group:
+            used = all_known(used_beneath[name.lower()])
+            values = {"quota": ad.quota, "subtree_quota": ad.subtree_quota, "used": used}
+            yield _AdFigures(kinds.PRIORITY_GROUP, "none" if name == _ROOT_GROUP else name, values)
+        else:
             values = {"effective": ad.priority, "factor": ad.factor, "used": ad.used}
             yield _AdFigures(kinds.PRIORITY_USER, name, values)
 
 
-def figures_in(answer: Answer[StatusAd], cycle: int, poll_id: str) -> list[Figures]:
-    """The answer's Figures. Of ads with one name, as two negotiators send, the last counts."""
-    by_identity = {}
-    for ad in answer.ads:
-        if not ad.name:
-            continue
-        for found in _figures_of(ad, ad.name):
-            known = {name: value for name, value in found.values.items() if value is not None}
-            if known:
-                figures = Figures(
-                    cycle=cycle,
-                    poll_id=poll_id,
-                    pool=answer.name,
-                    schedd=found.schedd,
-                    kind=found.kind.path,
-                    name=found.name,
-                    values=known,
-                )
-                by_identity[figures.identity()] = figures
-    return list(by_identity.values())
+def _group_and_ancestors(name: str) -> set[str]:
+    """The names are in lower case, since HTCondor ignores the case of a group's name."""
+    parts = name.lower().split(".")
+    return {_ROOT_GROUP, *(".".join(parts[: depth + 1]) for depth in range(len(parts)))}

@@ -12,8 +12,9 @@ from typing import Any
 import msgspec
 
 from jobtide.runtime.text import to_text
-from jobtide.sources.condor.ads import A, Ad, AdReader, Text, attribute, pack
+from jobtide.sources.condor.ads import A, AdReader, Text, attribute, pack
 from jobtide.sources.condor.expressions import as_expression, expression_in, may_hold_expression
+from jobtide.sources.condor.homes import DaemonAd
 from jobtide.sources.condor.interface import HistoryRequest
 
 with warnings.catch_warnings():
@@ -28,6 +29,7 @@ _COLLECTOR_TYPES = {
     "submitter": htcondor2.AdType.Submitter,
     "accounting": htcondor2.AdType.Accounting,
     "negotiator": htcondor2.AdType.Negotiator,
+    "collector": htcondor2.AdType.Collector,
 }
 _BATCH_ADS = 128
 # The process ends with its one call, and freeing the ClassAds first would add a tenth to it.
@@ -37,13 +39,11 @@ _NEVER_FREED: list[object] = []
 Location = dict[str, str | None]
 
 
-class ScheddAd(Ad):
+class ScheddAd(DaemonAd):
     """A schedd's ad in the collector, which says how to contact it."""
 
     my_types = ("scheduler",)
 
-    name: Text = attribute("Name")
-    address: Text = attribute("MyAddress")
     version: Text = attribute("CondorVersion")
 
     def location(self) -> Location:
@@ -66,13 +66,14 @@ def query_schedd(
     ad_class: type[A],
     constraint: str,
     unneeded: tuple[str, ...],
+    with_clusters: bool,
     token_directory: str | None,
 ) -> list[bytes]:
     reader = AdReader(ad_class)
     projection = [name for name in reader.projection if name not in unneeded]
-    return _packed(
-        _connect_to_schedd(schedd, token_directory).query(constraint, projection), reader
-    )
+    options = htcondor2.QueryOpt.IncludeClusterAd if with_clusters else htcondor2.QueryOpt.Default
+    daemon = _connect_to_schedd(schedd, token_directory)
+    return _packed(daemon.query(constraint, projection, opts=options), reader)
 
 
 def query_history(
@@ -83,9 +84,11 @@ def query_history(
     token_directory: str | None,
 ) -> list[bytes]:
     reader, daemon = AdReader(ad_class, aliases), _connect_to_schedd(schedd, token_directory)
-    since = f"isInteger(EnteredCurrentStatus) && EnteredCurrentStatus < {request.stop_at_epoch}"
+    stop = f"isInteger(EnteredCurrentStatus) && EnteredCurrentStatus < {request.stop_at_epoch}"
     if request.stop_at_job:
-        since = f"GlobalJobId =?= {classad2.quote(request.stop_at_job)}"
+        stop = f"GlobalJobId =?= {classad2.quote(request.stop_at_job)}"
+    # Bindings up to 24.8 take a string for a job's id.
+    since = classad2.ExprTree(stop)
     backfill_epoch = request.backfill_epoch
     if not backfill_epoch:
         return _packed(daemon.history("true", reader.projection, since=since), reader)

@@ -1,9 +1,10 @@
 """Reading a pool's ads from files that HTCondor's tools wrote with -json or -long."""
 
+import contextlib
 import io
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Generic, TextIO
@@ -13,6 +14,7 @@ from jobtide.runtime.errors import InputError
 from jobtide.runtime.settings import Pool
 from jobtide.runtime.text import MAX_ENTRY_CHARS, lines_of, open_text
 from jobtide.sources.condor.ads import A, AdReader
+from jobtide.sources.condor.homes import UNKNOWN, DaemonAd, Homes, SurveyAd, unconfigured_pool
 from jobtide.sources.condor.interface import Answer, Query
 from jobtide.sources.condor.json_format import BETWEEN_DOCUMENTS, parse_json
 from jobtide.sources.condor.long_format import parse_long
@@ -82,11 +84,15 @@ class AdFile(Generic[A]):
 class FileSource:
     """An AdSource that reads one pool's ads from files, afresh for each query."""
 
-    def __init__(self, pool: Pool, slots: Path | None, jobs: Path | None) -> None:
+    def __init__(
+        self, pool: Pool, slots: Path | None, jobs: Path | None, other_pools: Sequence[Pool] = ()
+    ) -> None:
         self._pool = pool
+        self._other_pools = other_pools
         self._slots = slots
         self._jobs = jobs
-        self._other_types: set[str] = set()
+        # The types of the other ads beside the slots. None until the slots have been read.
+        self._other_types: set[str] | None = None
 
     def ask_collectors(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
         if self._slots is None:
@@ -94,19 +100,22 @@ class FileSource:
         start = time.monotonic()
         wanted_types = query.ad_class.my_types
         # Slots are asked for first, and that reading shows which other types the file holds.
-        may_hold_wanted = "machine" in wanted_types or self._other_types.intersection(wanted_types)
-        if not may_hold_wanted:
+        if "machine" not in wanted_types and not self._may_hold(*wanted_types):
             yield Answer("collector", self._pool.label, self._pool)
             return
         file = AdFile(self._slots, query)
         ads = list(filter(query.matches, file))
-        self._other_types = {name.lower() for name in file.other_types}
+        if "machine" in wanted_types:
+            self._other_types = {name.lower() for name in file.other_types}
         if file.is_blank:
             # A failed condor_status leaves an empty file, which must not read as an empty pool.
             raise InputError(f"{self._slots}: empty; for a pool with no slots, write [] in it")
         seconds = time.monotonic() - start
         name = self._pool.label
-        yield Answer("collector", name, self._pool, ads, seconds=seconds, skipped=file.skipped)
+        answer = Answer("collector", name, self._pool, ads, seconds=seconds, skipped=file.skipped)
+        if issubclass(query.ad_class, DaemonAd):
+            answer.visitors = frozenset(self._other_homes({}))
+        yield answer
 
     def ask_schedds(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
         """Yield an answer for each schedd that has a job in the file."""
@@ -128,6 +137,39 @@ class FileSource:
             raise InputError(f"{self._jobs}: its ads have no GlobalJobId")
         seconds = time.monotonic() - start
         yield Answer("schedd_list", self._pool.label, self._pool, skipped=file.skipped + without_id)
+        remote_pools = {
+            name: {pool for ad in ads if (pool := getattr(ad, "remote_pool", None))}
+            for name, ads in by_schedd.items()
+        }
+        homes = self._other_homes(remote_pools)
         while by_schedd:
             name, ads = by_schedd.popitem()
-            yield Answer("schedd", name, self._pool, ads, seconds=seconds)
+            yield Answer("schedd", name, homes.get(name, self._pool), ads, seconds=seconds)
+
+    def _may_hold(self, *types: str) -> bool:
+        return self._other_types is None or not self._other_types.isdisjoint(types)
+
+    def _other_homes(self, remote_pools: Mapping[str, set[str]]) -> dict[str, Pool]:
+        """The home of each schedd that only flocks to this pool.
+
+        `remote_pools` has the pools that each schedd's jobs have flocked to, which shows it where
+        the slots' file lacks the schedd's ad.
+        """
+        survey: list[SurveyAd] = []
+        is_needed = self._may_hold("scheduler") or any(remote_pools.values())
+        # A pipe cannot be read again.
+        if is_needed and self._slots and self._slots.is_file():
+            # What is wrong with that file is for the reader of its slots to say.
+            with contextlib.suppress(InputError):
+                survey = list(AdFile(self._slots, Query(SurveyAd)))
+        homes = Homes([self._pool], self._other_pools)
+        homes.learn(self._pool, survey)
+        found = {
+            name: unconfigured_pool(UNKNOWN)
+            for name, addresses in remote_pools.items()
+            if any(homes.is_name_of(self._pool, address) for address in addresses)
+        }
+        for ad in survey:
+            if ad.name and ad.collector_host and ad.is_a("scheduler"):
+                found[ad.name] = homes.home_of(ad, [self._pool])
+        return {name: home for name, home in found.items() if home != self._pool}

@@ -21,6 +21,8 @@ class Query(Generic[A]):
     aliases: Mapping[str, str] = field(default_factory=dict)
     # Attributes to leave out of a schedd's projection. Each costs it time for every job.
     unneeded: tuple[str, ...] = ()
+    # Whether a schedd also sends the cluster ads that meet the constraint.
+    with_clusters: bool = False
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Answer(Generic[A]):
 
     kind: str  # collector, schedd, or schedd_list for a collector asked for its schedds
     name: str
+    # For a schedd it is the home pool, which may be one that is not polled.
     pool: Pool
     ads: list[A] = field(default_factory=list)
     error: str | None = None
@@ -37,6 +40,14 @@ class Answer(Generic[A]):
     epoch: int | None = None
     # Entries that were not ads at all.
     skipped: int = 0
+    # Of the schedds whose ads are in a collector's answer, those whose home is another pool.
+    visitors: frozenset[str] = frozenset()
+    # The configured pool for each LastRemotePool in a schedd's history that names one.
+    remote_pools: Mapping[str, Pool] = field(default_factory=dict)
+
+    def pool_of_run(self, remote_pool: str | None) -> Pool:
+        """The configured pool in which a job of this schedd last ran, else the home pool."""
+        return self.remote_pools.get(remote_pool or "", self.pool)
 
     def status(self, skipped: int = 0) -> Source:
         """This answer's entry in a PollEnd. `skipped` counts the ads that the caller dropped."""
@@ -65,7 +76,8 @@ class AdSource(Protocol):
     def ask_schedds(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
         """Yield a `schedd_list` answer for each pool, then one answer for each schedd.
 
-        The job poller calls it in each poll. A schedd that several pools list is asked once.
+        The job poller calls it in each poll. A schedd that several pools list is asked once, and
+        its answer has its home pool.
         """
 
 

@@ -10,13 +10,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from jobtide.runtime.settings import Pool, Settings, split_address
+from jobtide.sources.condor.addresses import COLLECTOR_PORT
 from jobtide.sources.condor.ads import Ad
 from jobtide.sources.condor.bindings import ScheddAd
 from jobtide.sources.condor.interface import HistoryRequest, Query
 from jobtide.sources.condor.live import LiveSource
 from jobtide.tools.doctor.verdict import TIMEOUT_SECONDS, Verdict, cannot_connect
-
-_COLLECTOR_PORT = 9618
 
 
 def check_pools(settings: Settings, with_history: bool) -> Iterator[Verdict]:
@@ -30,6 +29,7 @@ def check_pools(settings: Settings, with_history: bool) -> Iterator[Verdict]:
     source = LiveSource(
         replace(settings, condor=condor, pools=tuple({p.label: p for p in each}.values()))
     )
+    polled = {pool.label for pool in each}
     is_any_up = False
     for answer in source.ask_collectors(Query(ScheddAd), 0):
         if answer.error:
@@ -44,12 +44,16 @@ def check_pools(settings: Settings, with_history: bool) -> Iterator[Verdict]:
         if with_history and not error:
             nothing = HistoryRequest(stop_at_epoch=2 * int(time.time()))
             error = source.read_history(schedd.name, Query(Ad), nothing, TIMEOUT_SECONDS).error
-        if not error:
+        if not error and schedd.pool.label not in polled:
+            yield Verdict(
+                f"schedd {schedd.name} answers; it flocks here from {schedd.pool.label}, "
+                "so its queue has no series"
+            )
+        elif not error:
             yield Verdict(f"schedd {schedd.name} answers")
         elif re.search("AUTHENTICATE|DENIED", error):
-            yield Verdict(
-                f"schedd {schedd.name} refuses us: {error[:200]}", _token_remedy(schedd.pool)
-            )
+            remedy = _token_remedy(source.token_pool(schedd.name))
+            yield Verdict(f"schedd {schedd.name} refuses us: {error[:200]}", remedy)
         else:
             remedy = "Check that it runs, and that this host can reach its address."
             yield Verdict(f"schedd {schedd.name}: {error}", remedy)
@@ -60,7 +64,7 @@ def _failed_collector(pool: Pool, error: str) -> Verdict:
     name = f"collector {pool.label}"
     try:
         reason = cannot_connect(
-            *split_address(pool.label.strip("<>").partition("?")[0], _COLLECTOR_PORT)
+            *split_address(pool.label.strip("<>").partition("?")[0], COLLECTOR_PORT)
         )
     except ValueError as wrong:
         reason = str(wrong)
