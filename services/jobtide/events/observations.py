@@ -66,6 +66,10 @@ class Slot(Observation, kw_only=True):
     gpus: int | None = None
     used_gpus: float | None = None
     unreadable: tuple[str, ...] = ()
+    backfill: bool = False
+    published_epoch: int | None = None
+    job_start_epoch: int | None = None
+    activity_epoch: int | None = None
 
     def key(self) -> str:
         return self.job_id or self.name or ""
@@ -113,6 +117,14 @@ class Job(Observation, kw_only=True):
     rss_bytes: int | None = None
     used_gpus: float | None = None
     unreadable: tuple[str, ...] = ()
+    executing_epoch: int | None = None
+    shadow_start_epoch: int | None = None
+    ended_runs_seconds: float | None = None
+    is_start_counted: bool = False
+    docker: str | None = None
+    slot_count: int | None = None
+    checkpoint_number: int | None = None
+    condor_version: str | None = None
 
     def key(self) -> str:
         return self.job_id

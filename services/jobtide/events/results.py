@@ -31,6 +31,10 @@ class JobEfficiency(Event, kw_only=True):
     memory_used_bytes: int | None = None
     gpus: int | None = None
     used_gpus: float | None = None
+    used_cores_age_seconds: int | None = None
+    memory_witness: str | None = None
+    memory_window_seconds: int | None = None
+    slots: int | None = None
 
     def key(self) -> str:
         return job_key(self.scheduler, self.pool, self.job_id)

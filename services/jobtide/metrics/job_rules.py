@@ -3,7 +3,9 @@
 The live join, `collect`, history and `job` all go by these rules.
 """
 
+import re
 from enum import IntEnum
+from functools import lru_cache
 
 from jobtide.runtime.settings import Settings
 
@@ -21,6 +23,36 @@ class Universe(IntEnum):
 
 
 _WITHOUT_SLOT = frozenset({Universe.SCHEDULER, Universe.GRID, Universe.LOCAL})
+
+
+# The first release of each series that adds up the CPU time of a parallel job's nodes.
+_PARALLEL_CPU_FIXES = {(24, 0): 20, (24, 12): 20, (25, 0): 10}
+_PARALLEL_CPU_FIXED_FROM = (25, 10)
+_CHECKPOINT_COUNTED_TWICE_FROM = (24,)
+
+
+@lru_cache(maxsize=256)
+def _release(condor_version: str | None) -> tuple[int, int, int] | None:
+    found = re.search(r"(\d{1,4})\.(\d{1,4})\.(\d{1,4})", condor_version or "")
+    return (int(found[1]), int(found[2]), int(found[3])) if found else None
+
+
+def sums_parallel_cpu(condor_version: str | None) -> bool:
+    """Whether a parallel job with this CondorVersion has the CPU time of all its nodes.
+
+    Older releases give that of one node, or of some. An unknown release is taken to be right.
+    """
+    release = _release(condor_version)
+    if release is None or release >= _PARALLEL_CPU_FIXED_FROM:
+        return True
+    first_fixed = _PARALLEL_CPU_FIXES.get(release[:2])
+    return first_fixed is not None and release[2] >= first_fixed
+
+
+def counts_checkpoint_twice(condor_version: str | None) -> bool:
+    """Whether a running job's CPU time includes the stretch before its last checkpoint twice."""
+    release = _release(condor_version)
+    return release is not None and release >= _CHECKPOINT_COUNTED_TWICE_FROM
 
 
 def holds_slot(universe: int | None) -> bool:

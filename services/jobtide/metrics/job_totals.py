@@ -8,6 +8,7 @@ from jobtide.events import JobEfficiency
 from jobtide.metrics.catalogue import kinds
 from jobtide.metrics.catalogue.entries import Totals
 from jobtide.metrics.rules import Rules
+from jobtide.metrics.schedd_sample import is_early
 from jobtide.metrics.sums import SeriesGroup, Sums
 
 
@@ -84,7 +85,9 @@ def present_totals(jobs: Sequence[JobEfficiency]) -> Totals:
     memory = [
         (job.memory_used_bytes, job.memory_held_bytes)
         for job in jobs
-        if job.memory_used_bytes is not None and job.memory_held_bytes
+        if job.memory_used_bytes is not None
+        and job.memory_held_bytes
+        and not is_early(job.memory_window_seconds)
     ]
     if memory:
         totals["memory_used_bytes"] = sum(used for used, _ in memory)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from jobtide.events import Job, Slot
 from jobtide.metrics.catalogue.entries import Totals
 from jobtide.metrics.catalogue.lookup import kind_at, not_in_legacy
-from jobtide.metrics.rules import UNKNOWN, CpuMeasurement, OwnerAndAccount, Rules, SlotStates
+from jobtide.metrics.rules import UNKNOWN, OwnerAndAccount, Rules, SlotStates
+from jobtide.metrics.schedd_sample import CpuMeasurement
 from jobtide.runtime.settings import Settings
 from jobtide.sources.condor.accounts import queue_account
 
@@ -46,7 +47,7 @@ class LegacyRules(Rules):
         return job.status == _RUNNING
 
     def states(self, slot: Slot) -> SlotStates:
-        states = super().states(slot)
+        states = self._states_as_advertised(slot)
         return UNKNOWN if states.slot in ("Drained", "Backfill") else states
 
     def slot_cores(self, slot: Slot) -> int:
@@ -70,7 +71,9 @@ class LegacyRules(Rules):
         account = account or queue_account(job.queue, self.settings.accounts.queues)
         return owner or job.owner or "", account
 
-    def measurement(self, job: Job, from_kernel: CpuMeasurement | None) -> CpuMeasurement:
+    def measurement(
+        self, job: Job, slot_count: int, from_kernel: CpuMeasurement | None
+    ) -> CpuMeasurement:
         user, system, start = job.user_cpu_seconds, job.system_cpu_seconds, job.first_start_epoch
         cpu_seconds = 0 if user is None or system is None else int(user) + int(system)
         return CpuMeasurement(cpu_seconds, 0 if start is None else job.polled_epoch - start)

@@ -9,6 +9,7 @@ from jobtide.metrics.catalogue.lookup import add_derived
 from jobtide.metrics.group_paths import pool_path
 from jobtide.metrics.job_rules import holds_several_slots, is_overuse
 from jobtide.metrics.paths import path_part
+from jobtide.metrics.schedd_sample import CpuMeasurement, schedd_sample
 from jobtide.runtime.settings import Settings
 from jobtide.sources.condor.accounts import group_account, queue_account
 
@@ -23,26 +24,19 @@ class SlotStates(NamedTuple):
     cpus: str
 
 
-class CpuMeasurement(NamedTuple):
-    """CPU seconds and the time over which they were counted, both from one witness."""
-
-    cpu_seconds: float
-    window_seconds: float
-    witness: str = "schedd"
-
-
 UNKNOWN = SlotStates("Unknown", "Unknown")
 _BUSY = SlotStates("Busy", "Busy")
 _IDLE = SlotStates("Idle", "Idle")
 _RETIRING = SlotStates("Retiring", "Busy")
 _NOT_HEALTHY = SlotStates("NotHealthy", "Idle")
+_BACKFILL = SlotStates("Backfill", "Backfill")
 _BY_STATE = {
     "Owner": _IDLE,
     "Unclaimed": _IDLE,
     "Matched": _IDLE,
     "Preempting": _RETIRING,
     "Drained": SlotStates("Drained", "Drained"),
-    "Backfill": SlotStates("Backfill", "Backfill"),
+    "Backfill": _BACKFILL,
 }
 _CLAIMED_BY_ACTIVITY: dict[str | None, SlotStates] = {
     "Busy": _BUSY,
@@ -50,18 +44,13 @@ _CLAIMED_BY_ACTIVITY: dict[str | None, SlotStates] = {
     "Retiring": _RETIRING,
     "Idle": _IDLE,
 }
-
-# The starter's clock starts a moment before the schedd notes the run's start.
-_WINDOW_SLACK_SECONDS = 5
-_MEASURING_ATTRIBUTES = frozenset(
-    {"RemoteUserCpu", "RemoteSysCpu", "StatsLifetimeStarter", "JobCurrentStartDate", "ServerTime"}
-)
+# In any other state a backfill slot only offers cores that another slot offers too.
+_OCCUPIED_STATES = ("Claimed", "Preempting")
 
 
-def run_start(job: Job) -> int | None:
-    """The Unix time at which the job's current run began, if its ad has a usable one."""
-    start = job.first_start_epoch if job.run_start_epoch is None else job.run_start_epoch
-    return start if start and start > 0 else None
+def is_primary_capacity(slot: Slot) -> bool:
+    """Whether the slot's free CPUs are the machine's own, and not a second offer of them."""
+    return not slot.backfill
 
 
 class Rules:
@@ -91,6 +80,8 @@ class Rules:
 
     def is_counted(self, slot: Slot) -> bool:
         """Whether the slot counts in the slot series."""
+        if slot.backfill and (slot.partitionable or slot.state not in _OCCUPIED_STATES):
+            return False
         has_no_cpus_left = slot.partitionable and slot.cpus == 0
         return not has_no_cpus_left and self.is_joinable(slot)
 
@@ -103,6 +94,11 @@ class Rules:
         return True
 
     def states(self, slot: Slot) -> SlotStates:
+        if slot.backfill and slot.state == "Claimed":
+            return _BACKFILL
+        return self._states_as_advertised(slot)
+
+    def _states_as_advertised(self, slot: Slot) -> SlotStates:
         if slot.healthy is False:
             return _NOT_HEALTHY
         if slot.state == "Claimed":
@@ -148,28 +144,11 @@ class Rules:
         owner, account = slot_names
         return owner, account or queue_account(job.queue, self.settings.accounts.queues)
 
-    def measurement(self, job: Job, from_kernel: CpuMeasurement | None) -> CpuMeasurement | None:
-        """The job's CPU time, or None if it has no sample that belongs to its current run."""
-        if from_kernel:
-            return from_kernel
-        start = run_start(job)
-        user, system = job.user_cpu_seconds, job.system_cpu_seconds
-        if start is None or (user is None and system is None):
-            return None
-        user, system = user or 0, system or 0
-        if user < 0 or system < 0:
-            return None
-        if job.unreadable and not _MEASURING_ATTRIBUTES.isdisjoint(job.unreadable):
-            return None
-        cpu_seconds = user + system
-        age = (job.polled_epoch if job.server_epoch is None else job.server_epoch) - start
-        window = job.sampled_age_seconds
-        if window is None:
-            # Until the first sample comes, a zero only means that nothing is known yet.
-            window = age if cpu_seconds > 0 else 0
-        # After a restart the ad keeps the previous run's sample for a while.
-        is_of_this_run = age > 0 and 0 < window <= age + _WINDOW_SLACK_SECONDS
-        return CpuMeasurement(cpu_seconds, window) if is_of_this_run else None
+    def measurement(
+        self, job: Job, slot_count: int, from_kernel: CpuMeasurement | None
+    ) -> CpuMeasurement | None:
+        """The job's CPU time on its joined slots, or None if its current run has no sample."""
+        return from_kernel or schedd_sample(job, slot_count)
 
     def is_overuse(self, measured: CpuMeasurement, cores: int) -> bool:
         """Whether the CPU time is more than the cores can have given."""

@@ -11,7 +11,6 @@ from jobtide.events import (
     JobEfficiency,
     JobUsage,
     Slot,
-    all_known,
     schedd_of,
 )
 from jobtide.metrics.catalogue import kinds
@@ -19,16 +18,16 @@ from jobtide.metrics.job_totals import add_hosts, add_jobs
 from jobtide.metrics.join.job_only import job_only_findings
 from jobtide.metrics.join.measure import apply_measurement, kernel_measurement
 from jobtide.metrics.join.observed import Joined, Observed
+from jobtide.metrics.join.present_use import apply_present_use, covers_run
 from jobtide.metrics.pool_status import add_figures, add_stranded
-from jobtide.metrics.rules import OwnerAndAccount, Rules, run_start
+from jobtide.metrics.rules import OwnerAndAccount, Rules
+from jobtide.metrics.schedd_sample import run_start
 from jobtide.metrics.slot_totals import SlotCounter, add_empty_states
 from jobtide.metrics.sums import SeriesGroup
 
 _JOIN_COUNTS = ("matched", "slot_only", "job_only", "unknown", "overuse")
 # A cgroup that lacks its job for fewer cycles may be of a job that ended just before the poll.
 _ORPHAN_CYCLES = 3
-# How far a node's clock may be behind the schedd's.
-_CLOCK_SLACK_SECONDS = 30
 
 
 def join_condor(observed: Observed, rules: Rules, joined: Joined) -> None:
@@ -146,14 +145,16 @@ class _CondorJoin:
             start_epoch=run_start(job),
             cores=rules.job_cores(held, job),
         )
+        if len(held) > 1 or (job.slot_count or 1) > 1:
+            event.slots = max(len(held), job.slot_count or 0)
         usage = self._usages.get(job.job_id) if self._usages else None
-        if usage and not _covers_run(usage, job, held):
+        if usage and not covers_run(usage, job, held):
             usage = None
-        measured = rules.measurement(job, kernel_measurement(usage) if usage else None)
+        measured = rules.measurement(job, len(held), kernel_measurement(usage) if usage else None)
         if overuse := apply_measurement(event, measured, rules):
             self._counts[slot.pool, "overuse"] += 1
             self._joined.findings.append(overuse)
-        _apply_present_use(event, held, job, usage)
+        apply_present_use(event, held, job, usage)
         return event
 
     def _add_slots_without_job(self, job_id: str, slots: Sequence[Slot]) -> None:
@@ -191,35 +192,3 @@ class _CondorJoin:
             add_jobs(sums, pool, efficiencies, rules)
             add_hosts(sums, pool, efficiencies, rules)
             self._joined.efficiencies += efficiencies
-
-
-def _covers_run(usage: JobUsage, job: Job, held: Sequence[Slot]) -> bool:
-    """Whether the usage is of the job's current run, and of all of its slots."""
-    is_current = usage.start_epoch >= (run_start(job) or 0) - _CLOCK_SLACK_SECONDS
-    return is_current and len(usage.nodes) == len(held) and not usage.silent_nodes
-
-
-def _apply_present_use(
-    event: JobEfficiency, held: Sequence[Slot], job: Job, usage: JobUsage | None
-) -> None:
-    """Put the cores, memory and GPUs in use into the event.
-
-    Each figure is the kernel's if it has one, else the slots', else that of the job's ad.
-    """
-    if len(held) == 1:
-        slot = held[0]
-        cores, rss, gpus = slot.used_cores, slot.rss_bytes, slot.used_gpus
-        event.memory_held_bytes, event.gpus = slot.memory_bytes, slot.gpus
-    else:
-        cores = all_known([slot.used_cores for slot in held])
-        rss = all_known([slot.rss_bytes for slot in held])
-        gpus = all_known([slot.used_gpus for slot in held])
-        event.memory_held_bytes = all_known([slot.memory_bytes for slot in held])
-        event.gpus = all_known([slot.gpus for slot in held])
-    if usage and usage.used_cores is not None:
-        event.used_cores, event.used_cores_witness = usage.used_cores, "kernel"
-    elif cores is not None and cores >= 0:
-        event.used_cores, event.used_cores_witness = cores, "slot"
-    # HTCondor reports 0 until its first sample, so 0 counts as unknown.
-    event.memory_used_bytes = (usage and usage.rss_bytes) or rss or job.rss_bytes or None
-    event.used_gpus = job.used_gpus if gpus is None else gpus

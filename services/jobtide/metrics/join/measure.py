@@ -1,7 +1,8 @@
 """A job's CPU measurement: how the kernel's figures give one, and when one is believed."""
 
 from jobtide.events import Finding, FindingKind, JobEfficiency, JobUsage, all_known
-from jobtide.metrics.rules import CpuMeasurement, Rules
+from jobtide.metrics.rules import Rules
+from jobtide.metrics.schedd_sample import CpuMeasurement
 
 # A cgroup is made a moment before its first process, which makes a shorter window mostly noise.
 _MIN_WINDOW_SECONDS = 1

@@ -60,6 +60,7 @@ def _efficiency(usage: JobUsage, rules: Rules) -> JobEfficiency:
         memory_held_bytes=usage.memory_limit_bytes,
         memory_used_bytes=usage.rss_bytes,
         gpus=usage.gpus,
+        memory_witness=None if usage.rss_bytes is None else "kernel",
     )
 
 

@@ -1,6 +1,9 @@
 """The job ad, as the job poller reads it."""
 
-from jobtide.sources.condor.ads import Ad, Real, Text, Whole, attribute
+from jobtide.sources.condor.ads import Ad, Flag, Real, Text, Whole, attribute
+
+# The names of a parallel job's slots can be longer than Text allows.
+LongText = str | None
 
 # The values of JobStatus in which a job holds its slot: running, transferring output, suspended.
 RUNNING = (2, 6, 7)
@@ -32,5 +35,15 @@ class JobAd(Ad):
     raw_rss_kib: Whole = attribute("ResidentSetSize_RAW")
     rss_kib: Whole = attribute("ResidentSetSize")
     used_gpus: Real = attribute("GPUsAverageUsage")
+    executing_epoch: Whole = attribute("JobCurrentStartExecutingDate")
+    shadow_start_epoch: Whole = attribute("ShadowBday")
+    ended_runs_seconds: Real = attribute("RemoteWallClockTime")
+    job_starts: Whole = attribute("NumJobStarts")
+    shadow_starts: Whole = attribute("NumShadowStarts")
+    wants_docker: Flag = attribute("WantDocker")
+    has_docker_image: Flag = attribute("WantDockerImage")
+    all_slot_names: LongText = attribute("AllRemoteHosts")
+    checkpoint_number: Whole = attribute("CheckpointNumber")
+    condor_version: Text = attribute("CondorVersion")
     status_epoch: Whole = attribute("EnteredCurrentStatus")
     hold_code: Whole = attribute("HoldReasonCode")

@@ -42,4 +42,15 @@ def jobs_in(answer: Answer[JobAd], cycle: int, poll_id: str) -> list[Job]:
         job.rss_bytes = rss_kib and rss_kib << 10
         job.used_gpus = ad.used_gpus
         job.unreadable = ad.unreadable
+        job.executing_epoch = ad.executing_epoch
+        job.shadow_start_epoch = ad.shadow_start_epoch
+        job.ended_runs_seconds = ad.ended_runs_seconds
+        job.is_start_counted = ad.job_starts is not None and ad.job_starts == ad.shadow_starts
+        if ad.wants_docker or ad.has_docker_image:
+            job.docker = "required" if ad.wants_docker else "possible"
+        if ad.all_slot_names:
+            job.slot_count = ad.all_slot_names.count(",") + 1
+        job.checkpoint_number = ad.checkpoint_number
+        if job.slot_count or job.checkpoint_number is not None:
+            job.condor_version = ad.condor_version
     return list(reversed(jobs.values()))

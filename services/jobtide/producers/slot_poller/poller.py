@@ -38,6 +38,10 @@ class SlotAd(Ad):
     rss_kib: Whole = attribute("ResidentSetSize")
     gpus: Whole = attribute("GPUs")
     used_gpus: Real = attribute("GPUsAverageUsage")
+    backfill: Flag = attribute("BackfillSlot")
+    published_epoch: Whole = attribute("MyCurrentTime")
+    job_start_epoch: Whole = attribute("JobStart")
+    activity_epoch: Whole = attribute("EnteredCurrentActivity")
 
 
 def poll(source: AdSource, cycle: int, poll_id: str) -> Iterator[tuple[Source, Sequence[Event]]]:
@@ -90,6 +94,11 @@ def slots_in(answer: Answer[SlotAd], cycle: int, poll_id: str) -> list[Slot]:
         slot.gpus = ad.gpus
         slot.used_gpus = ad.used_gpus
         slot.unreadable = ad.unreadable
+        slot.backfill = ad.backfill is True
+        if ad.job_id:
+            slot.published_epoch = ad.published_epoch
+            slot.job_start_epoch = ad.job_start_epoch
+            slot.activity_epoch = ad.activity_epoch
         slots.append(slot)
         later_names.add(ad.name)
     slots.reverse()
