@@ -14,6 +14,8 @@ def write_history(path, count):
         for number in range(count):
             ad = finished_ad("ap1.example.org", number, NOW - number * 600_000 // count)
             ad["User"] = f"user{number % 200}@example.org"
+            if number % 10 == 0:  # left out of the ratio, and so a candidate to be named
+                ad["CumulativeRemoteUserCpu"] *= 100
             file.write((",\n" if number else "[\n") + json.dumps(ad, indent=1))
         file.write("\n]\n")
 

@@ -36,21 +36,22 @@ def report(
 ) -> int:
     """Write a report of finished jobs, from the bus, a pool or a file."""
     settings = settings_from(flags)
-    period = report_period(days, first, last, now or int(time.time()))
+    now = now or int(time.time())
+    period = report_period(days, first, last, now)
     if history and (flags["pool"] or flags["demo"]):
         raise InputError("give --history or a pool, not both")
     check_requirements(out)
-    source = _job_source(history, settings, flags)
-    summary = make_report(source, period, out)
+    source = _job_source(history, now, settings, flags)
+    summary = make_report(source, period, out, settings)
     click.echo(f"{summary.total.jobs:,} jobs in {out / 'index.html'}")
     return 1 if source.has_failed else 0
 
 
 def _job_source(
-    history: Path | None, settings: Settings, flags: dict[str, Any]
+    history: Path | None, now: int, settings: Settings, flags: dict[str, Any]
 ) -> FinishedJobSource:
     if history:
-        return FileJobs(history, pool_of_files(settings, site=None), settings)
+        return FileJobs(history, pool_of_files(settings, site=None), now, settings)
     if flags["pool"] or flags["demo"]:
         description = "simulated history" if settings.demo else f"the schedds of {flags['pool']}"
         return PoolJobs(description, pool_source(settings, site=None), settings)

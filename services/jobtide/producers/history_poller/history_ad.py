@@ -16,6 +16,7 @@ class HistoryAd(Ad):
     cluster: Whole = attribute("ClusterId")
     status: Whole = attribute("JobStatus")
     universe: Whole = attribute("JobUniverse")
+    version: Text = attribute("CondorVersion")
     is_docker: Flag = attribute("WantDocker")
     # Not ExitStatus, which is 0 even after exit 1.
     exit_code: Whole = attribute("ExitCode")

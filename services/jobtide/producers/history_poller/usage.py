@@ -1,5 +1,7 @@
 """The cores that a finished job held and the CPU time that it used, from its history ad."""
 
+import re
+
 from msgspec import Struct
 
 from jobtide.metrics.job_rules import Universe, holds_several_slots, holds_slot
@@ -7,6 +9,11 @@ from jobtide.producers.history_poller.history_ad import REMOVED, HistoryAd
 
 # A run is longer than its program's life by the time that it takes to start and to clean up.
 _SLACK_SECONDS = 60
+# The releases from which a parallel job's CPU time is that of all its nodes: 25.10, and these
+# patch levels of the series with long-term support.
+_SUMS_NODES_FROM = (25, 10)
+_SUMS_NODES_FROM_PATCH = {(24, 0): 20, (24, 12): 20, (25, 0): 10}
+_VERSION = re.compile(r"\b(\d{1,4})\.(\d{1,4})\.(\d{1,4})\b")
 
 
 class HistoryUsage(Struct, frozen=True, kw_only=True, gc=False):
@@ -25,9 +32,11 @@ def job_usage(ad: HistoryAd) -> HistoryUsage:
     wall = ad.wall_seconds if ad.wall_seconds is not None and ad.wall_seconds >= 0 else None
     cpu_seconds, is_last_run_only = _cpu_seconds(ad)
     if not holds_slot(ad.universe):
-        # HTCondor leaves the CPU time of most such jobs at 0, whatever they use.
+        # HTCondor leaves the CPU time of a scheduler or grid job at 0, whatever it uses.
         return HistoryUsage(slots=0, wall_seconds=wall, cpu_seconds=cpu_seconds or None)
     slots, cores = _slots_and_cores(ad)
+    if slots > 1 and not _sums_cpu_of_nodes(ad.version):
+        cpu_seconds = None
     if cores is None or wall is None:
         return HistoryUsage(slots=slots, cores=cores, wall_seconds=wall, cpu_seconds=cpu_seconds)
 
@@ -107,6 +116,16 @@ def _cpu_seconds(ad: HistoryAd) -> tuple[float | None, bool]:
     return of_last_run, was_restarted
 
 
+def _sums_cpu_of_nodes(version: str | None) -> bool:
+    match = _VERSION.search(version or "")
+    if match is None:
+        return True
+    major, minor, patch = map(int, match.groups())
+    if (major, minor) in _SUMS_NODES_FROM_PATCH:
+        return patch >= _SUMS_NODES_FROM_PATCH[major, minor]
+    return (major, minor) >= _SUMS_NODES_FROM
+
+
 def _total(user: float | None, system: float | None) -> float | None:
     if user is None and system is None:
         return None
@@ -119,16 +138,23 @@ def _unsampled_seconds(ad: HistoryAd, last_wall: float) -> float:
 
     A job that is removed while its node is out of reach keeps the figure of its last sample.
     """
-    longest = last_wall + _SLACK_SECONDS
-    has_final_figure = ad.execution_seconds is not None and ad.execution_seconds <= longest
-    if ad.status != REMOVED or has_final_figure:
+    if ad.status != REMOVED or _has_final_figure(ad, last_wall):
         return 0
     # A longer window is left over from an earlier run.
     window = ad.sampled_age_seconds
-    if window and 0 < window <= longest:
+    if window and 0 < window <= last_wall + _SLACK_SECONDS:
         return last_wall - window if last_wall - window > _SLACK_SECONDS else 0
     is_placeholder = _total(ad.last_user_cpu_seconds, ad.last_system_cpu_seconds) == 0
     return last_wall if is_placeholder else 0
+
+
+def _has_final_figure(ad: HistoryAd, last_wall: float) -> bool:
+    """Whether the starter reported the end of the last run, not just of an earlier part."""
+    if ad.execution_seconds is None:
+        return False
+    if _had_several_runs(ad):
+        return abs(last_wall - ad.execution_seconds) <= _SLACK_SECONDS
+    return ad.execution_seconds >= (ad.sampled_age_seconds or 0) - _SLACK_SECONDS
 
 
 def _lost_core_seconds(ad: HistoryAd, cores: int, wall: float, core_seconds: float) -> float | None:

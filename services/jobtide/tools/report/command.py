@@ -7,9 +7,11 @@ from pathlib import Path
 
 from jobtide.events import FinishedJob
 from jobtide.runtime.errors import InputError, require_extra
+from jobtide.runtime.settings import Settings
 from jobtide.tools.report.period import Period
 from jobtide.tools.report.sources import FinishedJobSource
 from jobtide.tools.report.summary import ReportSummary
+from jobtide.tools.report.tally import Tally
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +26,15 @@ def check_requirements(folder: Path) -> None:
         require_extra(module, "report")
 
 
-def make_report(source: FinishedJobSource, period: Period, folder: Path) -> ReportSummary:
+def make_report(
+    source: FinishedJobSource, period: Period, folder: Path, settings: Settings
+) -> ReportSummary:
     """Write the report, with progress and warnings on stderr. Call `check_requirements` first."""
     # Imported here, because it needs the extra.
     from jobtide.tools.report.files import write_files
 
-    summary = write_files(_with_progress(source.jobs(period.start)), source, period, folder)
+    jobs = _with_progress(source.jobs(period))
+    summary = write_files(jobs, source, Tally(period, settings), folder)
     for problem in summary.missing:
         log.warning("%s", problem)
     return summary

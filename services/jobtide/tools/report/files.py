@@ -6,8 +6,8 @@ from operator import attrgetter
 from pathlib import Path
 
 from jobtide.events import FinishedJob
+from jobtide.metrics.finished_jobs import Unmeasured
 from jobtide.tools.report.page import render_page
-from jobtide.tools.report.period import Period
 from jobtide.tools.report.plots import draw_plots
 from jobtide.tools.report.sources import FinishedJobSource
 from jobtide.tools.report.summary import ReportSummary, summarise_tally, summary_as_json
@@ -20,18 +20,17 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_files(
-    jobs: Iterable[FinishedJob], source: FinishedJobSource, period: Period, folder: Path
+    jobs: Iterable[FinishedJob], source: FinishedJobSource, tally: Tally, folder: Path
 ) -> ReportSummary:
     """Read the jobs, which come from `source`, in one pass and write their report.
 
     If reading them fails, an earlier report in the folder stays as it was.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    tally = Tally(period)
     partial_csv = folder / ".jobs.csv"
     try:
         _tally_and_write_csv(jobs, tally, partial_csv)
-        summary = summarise_tally(tally, source.description, source.missing)
+        summary = summarise_tally(tally, source.description, source.missing, source.starts)
         plots = draw_plots(tally, summary)
         files = plots | {
             "index.html": render_page(tally, summary, plots).encode(),
@@ -49,10 +48,15 @@ def _tally_and_write_csv(jobs: Iterable[FinishedJob], tally: Tally, path: Path) 
     values_of = attrgetter(*_COLUMNS)
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(_COLUMNS)
+        writer.writerow([*_COLUMNS, "not_in_efficiency", "not_in_memory"])
         for job in jobs:
-            if tally.add(job):
-                writer.writerow(map(_csv_cell, values_of(job)))
+            if use := tally.add(job):
+                reasons = _reason(use.cpu), _reason(use.memory)
+                writer.writerow((*map(_csv_cell, values_of(job)), *reasons))
+
+
+def _reason(use: object) -> str | None:
+    return use if isinstance(use, Unmeasured) else None
 
 
 def _csv_cell(value: object) -> object:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from jobtide.tools.report.scale import LogScale, format_amount, local_time
 from jobtide.tools.report.summary import ReportSummary
 from jobtide.tools.report.tally import RuntimeSpread, Tally
+from jobtide.tools.report.unmeasured import EXPLANATIONS
 
 # The drawing area of a user's panel, in its pixels.
 _LEFT, _TOP, _WIDTH, _HEIGHT = 46, 4, 176, 124
@@ -49,6 +50,7 @@ def render_page(tally: Tally, summary: ReportSummary, plots: Mapping[str, bytes]
     return template.render(
         tally=tally,
         summary=summary,
+        explanations=EXPLANATIONS,
         images={name: base64.b64encode(png).decode() for name, png in plots.items()},
         panels=[_panel(user, list(spreads), scale) for user, spreads in by_user],
         ticks=[

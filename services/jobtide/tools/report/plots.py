@@ -196,9 +196,11 @@ def _plot_sites(jobs_by_site: dict[str, int]) -> Figure:
 
 def _plot_unused(noun: str, rows: Sequence[UsageRow]) -> Figure:
     bars = [
-        _Bar(row.name, [row.usage.unused_core_hours, row.usage.cpu_hours])
+        _Bar(row.name, [unused, (row.usage.measured_core_hours or 0) - unused])
         for row in rows
-        if row.usage.unused_core_hours is not None
+        if (unused := row.usage.unused_core_hours) is not None
     ]
     colours = {"unused": _COLOURS[1], "used": _GREY}
-    return _plot_bars(f"Unused core-hours by {noun}", bars, noun, colours)
+    return _plot_bars(
+        f"Unused core-hours by {noun}, of those that were measured", bars, noun, colours
+    )

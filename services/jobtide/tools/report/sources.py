@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
-from jobtide.events import FindingKind, FinishedJob
+from jobtide.events import FindingKind, FinishedJob, schedd_of
 from jobtide.producers.history_poller.ads import finished_job, history_query
 from jobtide.producers.history_poller.cursor import Cursor, batch_after, request_after
 from jobtide.producers.history_poller.history_ad import HistoryAd
@@ -14,6 +14,10 @@ from jobtide.runtime.errors import InputError
 from jobtide.runtime.settings import Pool, Settings
 from jobtide.sources.condor.files import AdFile
 from jobtide.sources.condor.interface import Answer, HistorySource
+from jobtide.tools.report.missing import describe_unpublished
+from jobtide.tools.report.period import Period
+from jobtide.tools.report.reach import HistoryReach, HistoryStart, origin_of
+from jobtide.tools.report.scale import local_time
 
 # A whole history takes longer to read than a poll may.
 _TIMEOUT_FACTOR = 10
@@ -23,7 +27,7 @@ _CLOCK_SKEW_SECONDS = 86400
 class FinishedJobSource(ABC):
     """A source of finished jobs that also says what it could not supply.
 
-    `missing` and `has_failed` are complete only after `jobs` has been read to its end.
+    `missing`, `starts` and `has_failed` are complete only after `jobs` has been read to its end.
     """
 
     def __init__(self, description: str) -> None:
@@ -31,12 +35,14 @@ class FinishedJobSource(ABC):
         self.description = description
         # A sentence for each thing that the report lacks.
         self.missing: list[str] = []
+        # The histories that do not reach back to the start of the period.
+        self.starts: list[HistoryStart] = []
         # Whether a daemon did not answer.
         self.has_failed = False
 
     @abstractmethod
-    def jobs(self, since: float) -> Iterator[FinishedJob]:
-        """Stream the jobs that ended since a Unix time. Older jobs and repeats may come too.
+    def jobs(self, period: Period) -> Iterator[FinishedJob]:
+        """Stream the jobs that ended in the period. Other jobs and repeats may come too.
 
         It is called once, and may block. Iterating raises InputError for a bad file, and
         OutageError if Kafka cannot be read.
@@ -46,28 +52,38 @@ class FinishedJobSource(ABC):
 class FileJobs(FinishedJobSource):
     """The jobs in a file that `condor_history` wrote."""
 
-    def __init__(self, path: Path, pool: Pool, settings: Settings) -> None:
+    def __init__(self, path: Path, pool: Pool, now: float, settings: Settings) -> None:
         super().__init__(f"the file {path.name}")
         self._path = path
         self._pool = pool
+        self._now = now
         self._settings = settings
 
-    def jobs(self, since: float) -> Iterator[FinishedJob]:
+    def jobs(self, period: Period) -> Iterator[FinishedJob]:
         file = AdFile(self._path, history_query(self._settings))
-        found = unusable = 0
+        reach = HistoryReach(period)
+        unusable = 0
         for ad in file:
             if job := finished_job(ad, self._pool, self._settings):
-                found += 1
+                reach.add(job)
                 yield job
             else:
                 unusable += 1
-        if unusable and not found:
+        if unusable and reach.is_empty():
             needed = "GlobalJobId, EnteredCurrentStatus and JobStatus 3 or 4"
             raise InputError(
                 f"{self._path}: holds no finished job, with {needed}: is it from condor_history?"
             )
         if skipped := unusable + file.skipped:
             self.missing.append(f"{skipped:,} entries of the file are no finished jobs.")
+        if reach.is_empty():
+            self.missing.append(f"The file {self._path.name} is empty: it holds no jobs at all.")
+        self.starts = reach.late_starts()
+        if last_end := reach.early_end(self._now):
+            self.missing.append(
+                f"The file ends at {local_time(last_end)}, before the end of the period: "
+                "later jobs may be missing."
+            )
 
 
 class PoolJobs(FinishedJobSource):
@@ -78,8 +94,8 @@ class PoolJobs(FinishedJobSource):
         self._source = source
         self._settings = settings
 
-    def jobs(self, since: float) -> Iterator[FinishedJob]:
-        settings, cursor = self._settings, Cursor(epoch=int(since))
+    def jobs(self, period: Period) -> Iterator[FinishedJob]:
+        settings, cursor = self._settings, Cursor(epoch=int(period.start))
         query, request = history_query(settings), request_after(cursor)
         timeout = _TIMEOUT_FACTOR * settings.query_timeout_seconds
 
@@ -97,6 +113,11 @@ class PoolJobs(FinishedJobSource):
                 self.missing += [
                     each.detail for each in batch.findings if each.kind == FindingKind.ODD_AD
                 ]
+                self.starts += [
+                    HistoryStart(origin_of(job), job.end_epoch, is_certain=False)
+                    for job in batch.jobs[:1]
+                    if job.gap_since_epoch
+                ]
                 yield from batch.jobs
 
 
@@ -107,10 +128,44 @@ class TopicJobs(FinishedJobSource):
         super().__init__(f"the topic {settings.topics.prefix}history")
         self._settings = settings
 
-    def jobs(self, since: float) -> Iterator[FinishedJob]:
+    def jobs(self, period: Period) -> Iterator[FinishedJob]:
         # Imported here, so that the other sources do not load the Kafka client.
         from jobtide.bus.reader import Reader
 
         # A job is published after it ends, so older records cannot hold the period's jobs.
-        with Reader(self._settings, "history", since=since - _CLOCK_SKEW_SECONDS) as reader:
-            yield from (event for event in reader.to_end() if isinstance(event, FinishedJob))
+        since = period.start - _CLOCK_SKEW_SECONDS
+        reach = HistoryReach(period)
+        with Reader(self._settings, "history", since=since) as reader:
+            for event in reader.to_end():
+                if isinstance(event, FinishedJob):
+                    reach.add(event)
+                    yield event
+        if reach.is_empty():
+            self.missing.append(
+                f"No job has been published to {self.description} since {local_time(since)}."
+            )
+        self.missing += describe_unpublished(reach.unpublished_spans())
+        starts = reach.late_starts()
+        doubtful = {start.origin for start in starts if not start.is_certain}
+        quiet = self._origins_with_older_jobs(doubtful, period)
+        self.starts = [start for start in starts if start.origin not in quiet]
+
+    def _origins_with_older_jobs(self, origins: set[str], period: Period) -> set[str]:
+        """Those of the origins that were only quiet at the start of the period."""
+        from jobtide.bus.reader import Reader
+
+        if not origins:
+            return set()
+        wanted = set(origins)
+
+        def is_wanted(key: str) -> bool:
+            # The key of a Slurm job starts with its cluster, as a GlobalJobId with its schedd.
+            return schedd_of(key) in wanted
+
+        with Reader(self._settings, "history", key=is_wanted) as reader:
+            for event in reader.to_end():
+                if isinstance(event, FinishedJob) and event.end_epoch <= period.start:
+                    wanted.discard(origin_of(event))
+                    if not wanted:
+                        break
+        return origins - wanted

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import asdict
 
-from jobtide.tools.report.scale import local_time
-from jobtide.tools.report.tally import HistoryGap, RuntimeSpread, Tally
+from jobtide.tools.report.missing import describe_starts
+from jobtide.tools.report.reach import HistoryStart
+from jobtide.tools.report.tally import RuntimeSpread, Tally
+from jobtide.tools.report.unmeasured import UnmeasuredGroup
 from jobtide.tools.report.usage import UsageFigures, UsageTotals
 
 
@@ -26,6 +28,8 @@ class ReportSummary(Struct, frozen=True, kw_only=True):
     to_epoch: float
     # A sentence for each thing that the report lacks.
     missing: list[str]
+    # For each schedd or cluster whose history does not reach back to `from_epoch`.
+    history_starts: dict[str, float]
     # This includes the failed jobs.
     completed: int
     failed: int
@@ -33,6 +37,7 @@ class ReportSummary(Struct, frozen=True, kw_only=True):
     ended: int
     total: UsageFigures
     left_out: dict[str, int]
+    unmeasured: dict[str, UnmeasuredGroup]
     origins: dict[str, int]
     sites: dict[str, int]
     runtimes: list[RuntimeSpread]
@@ -40,20 +45,24 @@ class ReportSummary(Struct, frozen=True, kw_only=True):
     accounts: list[UsageRow]
 
 
-def summarise_tally(tally: Tally, source: str, missing: Sequence[str]) -> ReportSummary:
-    """Summarise a complete tally. `source` and `missing` are as the job source gives them."""
+def summarise_tally(
+    tally: Tally, source: str, missing: Sequence[str], starts: Sequence[HistoryStart]
+) -> ReportSummary:
+    """Summarise a complete tally. The other arguments are as the job source gives them."""
     outcomes = tally.outcomes
     return ReportSummary(
         source=source,
         from_epoch=tally.period.start,
         to_epoch=tally.period.end,
-        missing=[*missing, *map(_describe_gap, sorted(tally.gaps))],
+        missing=[*describe_starts(starts, tally.gaps), *missing],
+        history_starts={start.origin: start.epoch for start in sorted(starts)},
         completed=outcomes["succeeded"] + outcomes["failed"],
         failed=outcomes["failed"],
         removed=outcomes["removed"],
         ended=outcomes["ended"],
         total=tally.total.figures(),
         left_out=dict(tally.left_out),
+        unmeasured=tally.unmeasured.groups(),
         origins=dict(sorted(tally.origins.items())),
         sites=dict(tally.sites.most_common()),
         runtimes=tally.runtime_spreads(),
@@ -69,12 +78,14 @@ def summary_as_json(summary: ReportSummary) -> str:
         "from_epoch": summary.from_epoch,
         "to_epoch": summary.to_epoch,
         "missing": summary.missing,
+        "history_starts": summary.history_starts,
         "completed": summary.completed,
         "failed": summary.failed,
         "removed": summary.removed,
         "ended": summary.ended,
         **asdict(summary.total),
         "left_out": summary.left_out,
+        "unmeasured": to_builtins(summary.unmeasured),
         "origins": summary.origins,
         "sites": summary.sites,
         "runtimes": [
@@ -85,13 +96,6 @@ def summary_as_json(summary: ReportSummary) -> str:
         "accounts": [{"name": row.name, **asdict(row.usage)} for row in summary.accounts],
     }
     return json.dumps(document, indent=1, ensure_ascii=False)
-
-
-def _describe_gap(gap: HistoryGap) -> str:
-    return (
-        f"The history of {gap.origin} was rotated or capped: jobs that ended "
-        f"from {local_time(gap.from_epoch)} to {local_time(gap.to_epoch)} may be missing."
-    )
 
 
 def _most_unused_first(totals: Mapping[str, UsageTotals]) -> list[UsageRow]:

@@ -6,20 +6,22 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from jobtide.events import FinishedJob, schedd_of
+from jobtide.events import FinishedJob
+from jobtide.metrics.finished_jobs import (
+    Unmeasured,
+    cpu_use,
+    held_slot,
+    memory_use,
+    sampled_cpu_seconds,
+)
+from jobtide.runtime.settings import Settings
 from jobtide.tools.report.period import Period
-from jobtide.tools.report.usage import UsageTotals
+from jobtide.tools.report.reach import HistoryGap, origin_of
+from jobtide.tools.report.unmeasured import NO_SLOT, PARTLY_MEASURED, UnmeasuredJobs
+from jobtide.tools.report.usage import JobUse, UsageTotals
 
 TIME_BINS = 30
 OUTCOMES = ("succeeded", "failed", "removed", "ended")
-
-
-class HistoryGap(Struct, frozen=True, order=True):
-    """A span of time in which jobs may be missing from a schedd's history."""
-
-    origin: str
-    from_epoch: float
-    to_epoch: float
 
 
 class RuntimeSpread(Struct, frozen=True):
@@ -38,12 +40,13 @@ class RuntimeSpread(Struct, frozen=True):
 class Tally:
     """The counts and sums of a report, built up one job at a time.
 
-    A job counts once, if it ran, was not routed, and ended in the period. Only its key and a few
-    numbers are kept, so that a million jobs fit in memory.
+    A job counts once, if it ran in a slot, was not routed, and ended in the period. Only its key
+    and a few numbers are kept, so that a million jobs fit in memory.
     """
 
-    def __init__(self, period: Period) -> None:
+    def __init__(self, period: Period, settings: Settings) -> None:
         self.period = period
+        self._settings = settings
         self.total = UsageTotals()
         self.users: defaultdict[str, UsageTotals] = defaultdict(UsageTotals)
         self.accounts: defaultdict[str, UsageTotals] = defaultdict(UsageTotals)
@@ -55,8 +58,9 @@ class Tally:
         self.origins: Counter[str] = Counter()
         # Jobs that do not count, by the reason.
         self.left_out: Counter[str] = Counter()
-        # Jobs that count but lack a figure, by that figure.
-        self.lacking: Counter[str] = Counter()
+        self.unmeasured = UnmeasuredJobs()
+        # Successful jobs that the runtime plots cannot show.
+        self.without_request = 0
         self.gaps: set[HistoryGap] = set()
         self.first_end_epoch: float | None = None
         # By user and requested seconds.
@@ -65,24 +69,26 @@ class Tally:
         # The start and end in each Slurm job's last record, by cluster and job id.
         self._slurm_spans: dict[tuple[str, str], tuple[float, float]] = {}
 
-    def add(self, job: FinishedJob) -> bool:
-        """Take in one record, and return whether it counts."""
-        origin = job.pool if job.scheduler == "slurm" else schedd_of(job.job_id)
+    def add(self, job: FinishedJob) -> JobUse | None:
+        """Take in one record. Returns what it adds to the ratios, or None if it does not count."""
+        origin = origin_of(job)
         if job.gap_since_epoch:
             self._add_gap(HistoryGap(origin, job.gap_since_epoch, job.end_epoch))
         if reason := self._reason_to_leave_out(job):
             self.left_out[reason] += 1
-            return False
+            if reason == NO_SLOT:
+                self.unmeasured.add(reason, job)
+            return None
+        use = JobUse(sampled_cpu_seconds(job), cpu_use(job, self._settings), memory_use(job))
         is_new_job = not self._continues_a_slurm_run(job)
         user = job.user or "unknown"
         for totals in (self.total, self.users[user], self.accounts[job.account or "unknown"]):
-            totals.add_hours(job)
-            if is_new_job:
-                totals.jobs += 1
+            totals.add(job, use, is_new_job)
         if is_new_job:
             self.origins[origin] += 1
             self._count_job(job, user)
-        return True
+            self._note_unmeasured(job, use)
+        return use
 
     def runtime_spreads(self) -> list[RuntimeSpread]:
         """The spreads, sorted by user and then by requested time."""
@@ -110,6 +116,8 @@ class Tally:
             return "routed"
         if not job.start_epoch:
             return "never_ran"
+        if not held_slot(job):
+            return NO_SLOT
         return None
 
     def _continues_a_slurm_run(self, job: FinishedJob) -> bool:
@@ -123,6 +131,14 @@ class Tally:
         self._slurm_spans[job.pool, job.job_id] = job.start_epoch, job.end_epoch
         return job.start_epoch < end and start < job.end_epoch
 
+    def _note_unmeasured(self, job: FinishedJob, use: JobUse) -> None:
+        if isinstance(use.cpu, Unmeasured):
+            self.unmeasured.add(use.cpu, job)
+        elif job.measured_core_seconds is not None:
+            self.unmeasured.add(PARTLY_MEASURED, job)
+        if isinstance(use.memory, Unmeasured) and use.memory != use.cpu:
+            self.unmeasured.add(use.memory, job)
+
     def _count_job(self, job: FinishedJob, user: str) -> None:
         outcome = _outcome_of(job)
         self.outcomes[outcome] += 1
@@ -131,14 +147,10 @@ class Tally:
         self.first_end_epoch = min(job.end_epoch, self.first_end_epoch or job.end_epoch)
         if job.status == "completed":
             self.sites[job.run_site or "unknown"] += 1
-        if job.core_seconds is None or job.cpu_seconds is None:
-            self.lacking["cpu"] += 1
-        if not (job.memory_requested_bytes and job.memory_used_bytes):
-            self.lacking["memory"] += 1
         if outcome != "succeeded":
             return
         if job.requested_seconds is None or job.runtime_seconds is None:
-            self.lacking["request"] += 1
+            self.without_request += 1
         else:
             runtimes = self._runtimes.setdefault((user, job.requested_seconds), array("d"))
             runtimes.append(job.runtime_seconds)

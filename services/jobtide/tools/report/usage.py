@@ -5,67 +5,102 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from jobtide.events import FinishedJob
+from jobtide.metrics.finished_jobs import CpuUse, MemoryUse, Unmeasured
 
 _BYTE_SECONDS_PER_GIB_HOUR = 3600 << 30
+
+
+class JobUse(Struct, frozen=True, gc=False):
+    """What the rules for finished jobs make of one record."""
+
+    cpu_seconds: float | None
+    cpu: CpuUse | Unmeasured
+    memory: MemoryUse | Unmeasured
 
 
 class UsageFigures(Struct, frozen=True, kw_only=True):
     """What the report shows for a group of jobs. The fields are keys of summary.json, in order."""
 
     jobs: int
-    core_hours: float
-    cpu_hours: float
+    core_hours: float | None
+    cpu_hours: float | None
     unused_core_hours: float | None
     efficiency_percent: float | None
     lost_core_hours: float | None
     memory_asked_gib_hours: float | None
     memory_used_gib_hours: float | None
     memory_used_percent: float | None
+    # What the figures above cover.
+    measured_core_hours: float | None
+    jobs_with_core_hours: int
+    jobs_with_cpu_hours: int
+    jobs_with_efficiency: int
+    jobs_with_lost_core_hours: int
+    jobs_with_memory: int
 
 
-# A dataclass, because its fields are set for every job and a Struct is slower at that.
+# Dataclasses, because their fields are set for every job and a Struct is slower at that.
 @dataclass(slots=True)
-class UsageTotals:
-    """The running sums for a group of jobs. A sum is None until some job has the figure."""
+class _Sum:
+    """A sum over the jobs that have a figure. It is None until one has."""
 
+    total: float | None = None
     jobs: int = 0
-    core_hours: float = 0
-    cpu_hours: float = 0
-    lost_core_hours: float | None = None
-    # Each pair is the two parts of a ratio, so it sums only the jobs that have both.
-    measured_core_hours: float | None = None
-    measured_cpu_hours: float = 0
-    memory_asked_gib_hours: float | None = None
-    memory_used_gib_hours: float = 0
 
-    def add_hours(self, job: FinishedJob) -> None:
-        """Add one record's hours. The caller counts `jobs`, as a job can have several records."""
-        core_seconds, cpu_seconds = job.core_seconds, job.cpu_seconds
-        self.core_hours += (core_seconds or 0) / 3600
-        self.cpu_hours += (cpu_seconds or 0) / 3600
-        if core_seconds is None:
-            return
-        if cpu_seconds is not None:
-            self.measured_core_hours = (self.measured_core_hours or 0) + core_seconds / 3600
-            self.measured_cpu_hours += cpu_seconds / 3600
+    def add(self, value: float, is_new_job: bool) -> None:
+        self.total = (self.total or 0) + value
+        self.jobs += is_new_job
+
+
+class UsageTotals:
+    """The running sums for a group of jobs."""
+
+    def __init__(self) -> None:
+        self.jobs = 0
+        self._core_hours, self._cpu_hours, self._lost_core_hours = _Sum(), _Sum(), _Sum()
+        # Each of these is one side of a ratio, and what follows it sums the same jobs.
+        self._measured_core_hours = _Sum()
+        self._measured_cpu_hours = self._unused_core_hours = 0.0
+        self._asked_gib_hours = _Sum()
+        self._used_gib_hours = 0.0
+
+    def add(self, job: FinishedJob, use: JobUse, is_new_job: bool) -> None:
+        """Add one record. A Slurm job can have several, and only its first is a new job."""
+        self.jobs += is_new_job
+        if job.core_seconds is not None:
+            self._core_hours.add(job.core_seconds / 3600, is_new_job)
+        if use.cpu_seconds is not None:
+            self._cpu_hours.add(use.cpu_seconds / 3600, is_new_job)
         if job.lost_core_seconds is not None:
-            self.lost_core_hours = (self.lost_core_hours or 0) + job.lost_core_seconds / 3600
-        if job.cores and job.memory_requested_bytes and job.memory_used_bytes:
-            gib_hours_per_byte = core_seconds / job.cores / _BYTE_SECONDS_PER_GIB_HOUR
-            asked = gib_hours_per_byte * job.memory_requested_bytes
-            self.memory_asked_gib_hours = (self.memory_asked_gib_hours or 0) + asked
-            self.memory_used_gib_hours += gib_hours_per_byte * job.memory_used_bytes
+            self._lost_core_hours.add(job.lost_core_seconds / 3600, is_new_job)
+        cpu, memory = use.cpu, use.memory
+        if isinstance(cpu, CpuUse):
+            self._measured_core_hours.add(cpu.core_seconds / 3600, is_new_job)
+            self._measured_cpu_hours += cpu.cpu_seconds / 3600
+            # Job by job, since what one job takes beyond its cores is not another's cores in use.
+            if cpu.core_seconds > cpu.cpu_seconds:
+                self._unused_core_hours += (cpu.core_seconds - cpu.cpu_seconds) / 3600
+        if isinstance(memory, MemoryUse):
+            gib_hours_per_byte = memory.seconds / _BYTE_SECONDS_PER_GIB_HOUR
+            self._asked_gib_hours.add(gib_hours_per_byte * memory.requested_bytes, is_new_job)
+            self._used_gib_hours += gib_hours_per_byte * memory.peak_bytes
 
     def figures(self) -> UsageFigures:
-        held, asked = self.measured_core_hours, self.memory_asked_gib_hours
+        held, asked = self._measured_core_hours.total, self._asked_gib_hours.total
         return UsageFigures(
             jobs=self.jobs,
-            core_hours=self.core_hours,
-            cpu_hours=self.cpu_hours,
-            unused_core_hours=None if held is None else max(held - self.measured_cpu_hours, 0),
-            efficiency_percent=100 * self.measured_cpu_hours / held if held else None,
-            lost_core_hours=self.lost_core_hours,
+            core_hours=self._core_hours.total,
+            cpu_hours=self._cpu_hours.total,
+            unused_core_hours=None if held is None else self._unused_core_hours,
+            efficiency_percent=100 * self._measured_cpu_hours / held if held else None,
+            lost_core_hours=self._lost_core_hours.total,
             memory_asked_gib_hours=asked,
-            memory_used_gib_hours=None if asked is None else self.memory_used_gib_hours,
-            memory_used_percent=100 * self.memory_used_gib_hours / asked if asked else None,
+            memory_used_gib_hours=None if asked is None else self._used_gib_hours,
+            memory_used_percent=100 * self._used_gib_hours / asked if asked else None,
+            measured_core_hours=held,
+            jobs_with_core_hours=self._core_hours.jobs,
+            jobs_with_cpu_hours=self._cpu_hours.jobs,
+            jobs_with_efficiency=self._measured_core_hours.jobs,
+            jobs_with_lost_core_hours=self._lost_core_hours.jobs,
+            jobs_with_memory=self._asked_gib_hours.jobs,
         )

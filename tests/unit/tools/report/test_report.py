@@ -22,7 +22,7 @@ def events(ads, **values):
 
 
 def tally(jobs):
-    counted = Tally(Period(NOW - 7 * 86400, NOW))
+    counted = Tally(Period(NOW - 7 * 86400, NOW), settings())
     for each in jobs:
         counted.add(each)
     return counted
@@ -84,6 +84,12 @@ def test_waste():
         "memory_asked_gib_hours": pytest.approx(6),
         "memory_used_gib_hours": pytest.approx(1.5),
         "memory_used_percent": pytest.approx(25),
+        "measured_core_hours": 6,
+        "jobs_with_core_hours": 3,
+        "jobs_with_cpu_hours": 2,
+        "jobs_with_efficiency": 2,
+        "jobs_with_lost_core_hours": 3,
+        "jobs_with_memory": 1,
     }
 
 
@@ -107,7 +113,7 @@ def test_a_slurm_job_whose_node_reports_late_counts_once_with_all_its_hours():
     )
     again = replace(part, start_epoch=NOW - 400, end_epoch=NOW - 300)
     counted = tally([part, part, replace(part, start_epoch=NOW - 898), again])
-    assert (counted.outcomes, counted.total.core_hours) == ({"ended": 2}, 3)
+    assert (counted.outcomes, counted.total.figures().core_hours) == ({"ended": 2}, 3)
 
 
 def test_a_date_range_is_whole_local_days(tmp_path):
