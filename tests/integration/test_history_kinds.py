@@ -85,10 +85,12 @@ def test_a_months_report_says_which_backfill_of_a_week_falls_short(deployment, i
         cursor = Cursor(epoch=now - (polled_days_ago + 7) * DAY)
         for job in batch_after(answer, cursor, settings()).jobs:
             event = replace(job, complete_after_epoch=None) if is_first_release else job
+            value, headers = codec.encode(event)
             producer.produce(
                 f"{deployment.prefix}.history",
-                codec.encode(event),
+                value,
                 job.key(),
+                headers=headers,
                 timestamp=1000 * int(max(job.end_epoch, now - polled_days_ago * DAY)),
             )
 
