@@ -9,7 +9,7 @@ SOURCE := $(if $(POOL),--pool $(POOL),--demo $(if $(GRAPHITE),,--interval 5))
 
 BENCHMARKS ?= collect schedd pipeline aggregator watcher wrap report
 
-.PHONY: run report test lint bench faults stack constraints generated
+.PHONY: run report test lint bench faults truth stack constraints generated
 
 run: .venv/condor.installed
 	@$(BIN)/jobtide run $(SOURCE) $(if $(SITE),--site $(SITE)) \
@@ -34,6 +34,10 @@ bench: .venv/dev.installed
 
 faults: .venv/dev.installed
 	$(BIN)/python -m tests.faults $(ARGS)
+
+# Real HTCondor pools with their default intervals, for half an hour. It needs root.
+truth: .venv/dev.installed
+	$(BIN)/python -m tests.truth $(ARGS)
 
 # The Compose stack under podman. It needs root; docs/deploy.md lists the packages.
 stack: .venv/dev.installed
