@@ -18,5 +18,5 @@ def job(job_id: str, as_json: bool, **flags: Any) -> None:
     """Explain one job. ID is a GlobalJobId, CLUSTER.PROC, or a Slurm job id."""
     settings = settings_from(flags)
     events = find_job_events(settings, job_id)
-    summary = summarise_job(events, time.time(), settings.interval)
+    summary = summarise_job(events, time.time(), settings.interval, settings)
     click.echo(summary_as_json(summary) if as_json else summary_as_text(summary))

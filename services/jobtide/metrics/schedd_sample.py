@@ -9,6 +9,8 @@ from typing import NamedTuple
 from jobtide.events import Job
 from jobtide.metrics.job_rules import Universe, counts_checkpoint_twice, sums_parallel_cpu
 
+# The default of both UPDATE_INTERVAL and STARTER_UPDATE_INTERVAL.
+UPDATE_SECONDS = 300
 # The starter's clock starts a moment before the schedd notes the run's start.
 _WINDOW_SLACK_SECONDS = 5
 # The default SHADOW_QUEUE_UPDATE_INTERVAL, and some time for the update to arrive.

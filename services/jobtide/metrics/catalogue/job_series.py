@@ -159,7 +159,8 @@ NOW = (
         _NOW_KINDS,
         "cores",
         "Cores in use now",
-        details="Measured between the kernel's last two samples, else by the slot's `CPUsUsage`",
+        details="Measured between the kernel's last two samples, else by the slot's `CPUsUsage`, "
+        "which can be 5 minutes old",
         merge=Merge.SUM_OF_THOUSANDTHS,
     ),
     Series(
@@ -175,7 +176,7 @@ NOW = (
         "bytes",
         "Memory in use",
         details="The kernel's resident memory without page cache, else HTCondor's peak "
-        "`ResidentSetSize`",
+        "`ResidentSetSize` once it covers more than the run's first seconds",
     ),
     Series(
         "memory_held_bytes",

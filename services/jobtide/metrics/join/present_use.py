@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from jobtide.events import Job, JobEfficiency, JobUsage, Slot, all_known
 from jobtide.metrics.job_rules import holds_several_slots
 from jobtide.metrics.schedd_sample import (
+    UPDATE_SECONDS,
     is_early,
     is_restarted,
     run_start,
@@ -17,10 +18,8 @@ from jobtide.metrics.schedd_sample import (
     schedd_time,
 )
 
-# The default of both UPDATE_INTERVAL and STARTER_UPDATE_INTERVAL.
-_UPDATE_SECONDS = 300
 # An ad that has missed two updates is of a node that no longer reports.
-_MAX_AD_AGE_SECONDS = 2 * _UPDATE_SECONDS + 60
+_MAX_AD_AGE_SECONDS = 2 * UPDATE_SECONDS + 60
 # The startd looks every 5 s at a snapshot of the processes, which is taken every 15 s. A new
 # process shows in the first snapshot; a resumed one needs two.
 _SECONDS_TO_SEE_START = 20
@@ -63,7 +62,7 @@ class _Run:
         """For how long the job had executed, at least, when the slot's ad was made."""
         if slot.published_epoch is not None and slot.job_start_epoch is not None:
             return slot.published_epoch - slot.job_start_epoch - self.setup
-        return max((self.age or 0) - self.setup - _UPDATE_SECONDS, self.sampled or 0)
+        return max((self.age or 0) - self.setup - UPDATE_SECONDS, self.sampled or 0)
 
     def is_settled(self, slot: Slot, figure: float) -> bool:
         """Whether the startd had time to measure the job before it made the ad."""
@@ -189,7 +188,7 @@ def _memory_window(slot: Slot, run: _Run) -> int:
     It is the starter's last sample before the ad was made, and the schedd may know of a later one.
     """
     executed = run.executed_seconds(slot)
-    window = max(executed - _UPDATE_SECONDS, 0)
+    window = max(executed - UPDATE_SECONDS, 0)
     if run.sampled is not None and run.sampled <= executed + _SECONDS_TO_SEE_START:
         return max(window, min(run.sampled, executed))
     return window

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from jobtide.events import Finding, FindingKind, JobEfficiency
+from jobtide.metrics.recent_use import recent_cores
 
 # How long a run is remembered while its source does not answer.
 _MEMORY_SECONDS = 6 * 3600
@@ -54,7 +55,7 @@ class IdleWatch:
         for job in jobs:
             has_jobs = True
             if job.cores and (
-                finding := self._check(cycle, job, _CORES, job.cores_in_use(), job.cores)
+                finding := self._check(cycle, job, _CORES, recent_cores(job), job.cores)
             ):
                 yield finding
             if job.gpus and (finding := self._check(cycle, job, _GPUS, job.used_gpus, job.gpus)):

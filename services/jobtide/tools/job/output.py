@@ -38,11 +38,11 @@ def _labelled_lines(summary: JobSummary) -> Iterator[tuple[str, str]]:
         if finished.exit_code is not None:
             ended += f", with exit code {finished.exit_code}"
         yield "Ended", ended
-    if summary.used_cores is None:
-        yield "CPU", "not measured yet"
-    else:
-        yield "CPU", f"{summary.used_cores:.1f} of {summary.cores or '?'} cores in use"
-    yield "Memory", f"{size(summary.memory_peak_bytes)} at its peak, of {size(held_bytes)}"
+    yield "CPU", _cpu_text(summary)
+    if summary.present_cores is not None:
+        age = duration(summary.present_cores_age_seconds)
+        yield "  lately", f"{summary.present_cores:.1f} cores in use, {age} ago"
+    yield "Memory", _memory_text(summary)
     if worst := summary.worst_step:
         idle, rss = duration(worst.idle_core_seconds), size(worst.stats.max_rss_bytes)
         yield "Worst step", f"{worst.stats.step}: {idle} of core time unused, largest task {rss}"
@@ -50,6 +50,35 @@ def _labelled_lines(summary: JobSummary) -> Iterator[tuple[str, str]]:
         yield "Finding", f"{finding.kind}: {finding.detail}"
     if summary.advice:
         yield "Advice", summary.advice.text
+
+
+def _cpu_text(summary: JobSummary) -> str:
+    if summary.cpu_unmeasured == "no_slot":
+        return "not measured: the job held no slot"
+    if summary.cpu_unmeasured == "overuse":
+        return "not measured: its CPU time is more than its cores can have given"
+    if summary.used_cores is None:
+        return "not measured" if summary.finished else "not measured yet over this run"
+    window, whole = summary.cpu_window_seconds or 0, summary.run_seconds or 0
+    text = f"{summary.used_cores:.1f} of {summary.cores or '?'} cores in use"
+    text += f", on average over {duration(window)}"
+    if round(whole) > round(window):
+        text += f" of {duration(whole)}"
+    if summary.cpu_age_seconds is not None:
+        text += f"; sampled {duration(summary.cpu_age_seconds)} ago"
+    return text
+
+
+def _memory_text(summary: JobSummary) -> str:
+    held = size(summary.memory_held_bytes)
+    if summary.memory_peak_bytes is None:
+        return f"not measured, of {held}" if summary.memory_held_bytes else "not measured"
+    text = f"{size(summary.memory_peak_bytes)} at its peak, of {held}"
+    if summary.memory_age_seconds is not None:
+        text += f"; sampled up to {duration(summary.memory_age_seconds)} ago"
+    if summary.is_memory_early:
+        text += "; this may cover only the run's first seconds"
+    return text
 
 
 def _local_time(epoch: float | None) -> str:

@@ -8,7 +8,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from jobtide.events import Finding, FindingKind, FinishedJob, JobEfficiency, StepStats
+from jobtide.metrics.finished_jobs import held_slot, requested_memory_bytes
+from jobtide.metrics.recent_use import recent_cores
+from jobtide.runtime.settings import Settings
 from jobtide.tools.job.advice import Advice, ResourceUse, advise
+from jobtide.tools.job.figures import cpu_figure, memory_figure
 
 # A job that has not been seen for more cycles than this is no longer shown as running.
 _MAX_SILENT_CYCLES = 4
@@ -78,56 +82,98 @@ class JobSummary(Struct, frozen=True, kw_only=True):
     worst_step: WorstStep | None
     findings: list[FindingSummary]
     advice: Advice | None
+    # What `used_cores` covers: this much of `run_seconds`, ending so long ago unless it is final.
+    cpu_window_seconds: float | None
+    run_seconds: float | None
+    cpu_age_seconds: int | None
+    # Why there is no `used_cores`: no_sample, no_slot or overuse.
+    cpu_unmeasured: str | None
+    # What a job that has not ended used last.
+    present_cores: float | None
+    present_cores_age_seconds: int | None
+    # How old the last sample of memory is at most, unless the peak is final.
+    memory_age_seconds: int | None
+    # Whether the peak may be from the run's first seconds only.
+    is_memory_early: bool
 
 
-def summarise_job(events: JobEvents, now: float, interval: int) -> JobSummary:
+def summarise_job(
+    events: JobEvents, now: float, interval: int, settings: Settings | None = None
+) -> JobSummary:
     """Summarise a job. Its totals come from its end if it has one, else from its last run."""
     latest = max(events.efficiencies, key=lambda each: each.cycle, default=None)
     finished = events.finished
     was_requeued = finished and latest and latest.cycle > finished.end_epoch + interval
     if was_requeued:
         finished = None
-    runs = _summarise_runs(events.efficiencies)
-    last_run = runs[-1] if runs else None
-    points = last_run.points if last_run else []
-
-    cores = held_bytes = None
-    if latest:
-        cores, held_bytes = latest.cores, latest.memory_held_bytes
-    if finished:
-        cores, held_bytes = cores or finished.cores, held_bytes or finished.memory_requested_bytes
-    used_cores, measured_seconds = _average_cores(last_run, finished)
+    events_by_run = _events_by_run(events.efficiencies)
+    runs = [_summarise_run(each) for each in events_by_run]
+    cpu = cpu_figure(events_by_run[-1] if runs else [], finished, settings or Settings())
+    memory = memory_figure(events_by_run, finished)
+    cores, held_bytes = _held(latest, finished)
     efficiency_percent = None
-    if cores and used_cores is not None:
-        efficiency_percent = 100 * used_cores / cores
+    if cores and cpu.used_cores is not None:
+        efficiency_percent = 100 * cpu.used_cores / cores
+
+    def age(epoch: float | None) -> int | None:
+        return None if epoch is None else max(round(now - epoch), 0)
+
+    present_cores = present_epoch = None
+    if latest and not finished and latest.used_cores is not None:
+        present_cores = latest.used_cores
+        present_epoch = latest.cycle - (latest.used_cores_age_seconds or 0)
 
     any_event = latest or finished or events.steps[0]
     details_by_kind = {each.kind: each.detail for each in events.findings}
+    needed_cores = _needed_cores(cpu.used_cores, runs[-1].points if runs else [])
     use = ResourceUse(
         scheduler=any_event.scheduler,
-        measured_seconds=measured_seconds,
-        held_cores=cores or None,
-        needed_cores=_needed_cores(used_cores, points),
-        held_bytes=held_bytes or None,
-        peak_bytes=_peak_bytes(points, finished),
+        measured_seconds=cpu.window_seconds or 0,
+        held_cores=cores,
+        needed_cores=needed_cores if cpu.is_representative else None,
+        held_bytes=held_bytes,
+        peak_bytes=memory.peak_bytes if memory.is_representative else None,
         was_oom_killed=FindingKind.OOM_KILL in details_by_kind,
     )
+    # A parallel job's requests are for each of its slots, while these figures are for all.
+    has_several_slots = any((each.slots or 1) > 1 for each in (latest, finished) if each)
     return JobSummary(
         job_id=any_event.job_id,
         scheduler=any_event.scheduler,
         owner=any_event.owner if isinstance(any_event, JobEfficiency) else any_event.user,
         state=_state(latest, finished, now, interval),
-        cores=use.held_cores,
-        used_cores=used_cores,
+        cores=cores,
+        used_cores=cpu.used_cores,
         efficiency_percent=efficiency_percent,
-        memory_held_bytes=use.held_bytes,
-        memory_peak_bytes=use.peak_bytes,
+        memory_held_bytes=held_bytes,
+        memory_peak_bytes=memory.peak_bytes,
         runs=runs,
         finished=finished,
         worst_step=_worst_step(events.steps),
         findings=[FindingSummary(kind, detail) for kind, detail in details_by_kind.items()],
-        advice=advise(use),
+        advice=None if has_several_slots else advise(use),
+        cpu_window_seconds=cpu.window_seconds,
+        run_seconds=cpu.run_seconds,
+        cpu_age_seconds=age(cpu.epoch),
+        cpu_unmeasured=cpu.unmeasured,
+        present_cores=present_cores,
+        present_cores_age_seconds=age(present_epoch),
+        memory_age_seconds=None if finished else age(memory.epoch),
+        is_memory_early=memory.is_early,
     )
+
+
+def _held(
+    latest: JobEfficiency | None, finished: FinishedJob | None
+) -> tuple[int | None, int | None]:
+    """The cores and the bytes of memory that the job holds, or held."""
+    cores = held_bytes = None
+    if latest:
+        cores, held_bytes = latest.cores, latest.memory_held_bytes
+    if finished and held_slot(finished):
+        cores = cores or finished.cores
+        held_bytes = held_bytes or (requested_memory_bytes(finished) or 0) * (finished.slots or 1)
+    return cores or None, held_bytes or None
 
 
 def _state(
@@ -140,13 +186,13 @@ def _state(
     return "unknown"
 
 
-def _summarise_runs(efficiencies: Sequence[JobEfficiency]) -> list[RunSummary]:
+def _events_by_run(efficiencies: Sequence[JobEfficiency]) -> list[list[JobEfficiency]]:
     # Delivery is at least once, so a cycle may have several events.
     by_cycle = {each.cycle: each for each in efficiencies}
     by_start: dict[int | None, list[JobEfficiency]] = {}
     for _, event in sorted(by_cycle.items()):
         by_start.setdefault(event.start_epoch, []).append(event)
-    return [_summarise_run(events) for events in by_start.values()]
+    return list(by_start.values())
 
 
 def _summarise_run(events: Sequence[JobEfficiency]) -> RunSummary:
@@ -162,22 +208,9 @@ def _summarise_run(events: Sequence[JobEfficiency]) -> RunSummary:
         efficiency_percent=measured.efficiency_percent,
         witness=measured.witness,
         points=[
-            TimelinePoint(each.cycle, each.cores_in_use(), each.memory_used_bytes)
-            for each in events
+            TimelinePoint(each.cycle, recent_cores(each), each.memory_used_bytes) for each in events
         ],
     )
-
-
-def _average_cores(
-    run: RunSummary | None, finished: FinishedJob | None
-) -> tuple[float | None, float]:
-    """The cores in use on average, and the seconds over which that was measured."""
-    if finished and finished.cores and finished.core_seconds and finished.cpu_seconds is not None:
-        seconds = finished.core_seconds / finished.cores
-        return finished.cpu_seconds / seconds, seconds
-    if run and run.window_seconds and run.cpu_seconds is not None:
-        return run.cpu_seconds / run.window_seconds, run.window_seconds
-    return None, 0
 
 
 def _needed_cores(average: float | None, points: Sequence[TimelinePoint]) -> float | None:
@@ -185,13 +218,6 @@ def _needed_cores(average: float | None, points: Sequence[TimelinePoint]) -> flo
     if average is None or not rates:
         return average
     return max(average, rates[int(_NEEDED_CORES_QUANTILE * (len(rates) - 1))])
-
-
-def _peak_bytes(points: Sequence[TimelinePoint], finished: FinishedJob | None) -> int | None:
-    sizes = [point.memory_used_bytes for point in points]
-    if finished:
-        sizes.append(finished.memory_used_bytes)
-    return max(filter(None, sizes), default=None)
 
 
 def _worst_step(steps: Sequence[StepStats]) -> WorstStep | None:

@@ -2,11 +2,24 @@
 
 from jobtide.bus.cycles import MAX_OPEN_CYCLES
 from jobtide.events import JobEfficiency
+from jobtide.metrics.recent_use import run_age
+from jobtide.tools.formatting import duration
 
 
 def idle_cores(job: JobEfficiency) -> float | None:
     used = job.cores_in_use()
     return None if used is None or job.cores is None else max(job.cores - used, 0)
+
+
+def basis(job: JobEfficiency) -> str:
+    """What the job's idle cores rest on: its present use or its run's average, and how old."""
+    if job.used_cores is not None:
+        age = job.used_cores_age_seconds
+        return f"{duration(age)} ago" if age else "now"
+    age_of_run = run_age(job)
+    if job.witness == "kernel" or age_of_run is None:
+        return "average"
+    return f"average to {duration(max(age_of_run - (job.window_seconds or 0), 0))} ago"
 
 
 class IdlestJobs:

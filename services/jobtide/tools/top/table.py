@@ -13,7 +13,8 @@ from jobtide.metrics.catalogue import kinds
 from jobtide.metrics.catalogue.entries import GroupKind, Totals
 from jobtide.metrics.group_paths import OWN_PART, GroupPath, PoolPath, SourcePath, parse_group
 from jobtide.tools.formatting import printable
-from jobtide.tools.top.idlest import idle_cores
+from jobtide.tools.top.idlest import basis, idle_cores
+from jobtide.tools.top.use import CoveredUse, GroupUse, group_use
 
 _MAX_ROWS = 8
 _LOW_EFFICIENCY_PERCENT = 50
@@ -78,47 +79,62 @@ def _pool_summary(pool: PoolPath, groups: Mapping[GroupPath, Totals]) -> Text:
         if by_state := series_of(kind):
             busy, idle = _cell(by_state.get("Busy", 0)), _cell(by_state.get("Idle", 0))
             facts.append(f"{kind.path} {busy} busy, {idle} idle")
-    facts.append(f"efficiency {_cell(series_of(kinds.POOL).get('efficiency'), ' %')}")
     if (coverage := series_of(kinds.JOIN).get("coverage")) is not None:
-        facts.append(f"coverage {_cell(coverage, ' %')}")
-    return Text.assemble((" ".join(pool), "bold cyan"), "\n", "; ".join(facts))
+        facts.append(f"coverage {_cell(coverage, ' %')} of jobs")
+    use = group_use(series_of(kinds.POOL), series_of(kinds.NOW_POOL))
+    figures = [
+        f"{name} {_cell(figure.percent, ' %')} over {_share(figure, use)} cores"
+        if figure
+        else f"{name} not measured"
+        for name, figure in (("efficiency", use.lifetime), ("use now", use.now))
+    ]
+    lines = ("; ".join(each) for each in (facts, figures) if each)
+    return Text.assemble((" ".join(pool), "bold cyan"), "\n", "\n".join(lines))
 
 
-def _owner_idle_cores(series: Totals) -> float | None:
-    if "efficiency" not in series:
-        return None
-    cores = series.get("measuredcores", series.get("cores", 0))
-    return max(cores * (1 - series["efficiency"] / 100), 0)
+def _share(figure: CoveredUse | None, use: GroupUse) -> str:
+    return f"{_cell(figure.cores if figure else 0)} of {_cell(use.cores)}"
+
+
+def _figure_cells(figure: CoveredUse | None, use: GroupUse) -> tuple[Text, str]:
+    if figure is None:
+        return Text("-"), "-"
+    style = "red" if figure.percent < _LOW_EFFICIENCY_PERCENT else ""
+    return Text(_cell(figure.percent, " %"), style), _share(figure, use)
 
 
 def _owners_table(pool: PoolPath, groups: Mapping[GroupPath, Totals]) -> Table:
     """The owners that hold cores, those with the most idle cores first."""
-    owners: dict[str, Totals] = {}
+    owners: dict[str, GroupUse] = {}
     for group, series in groups.items():
         is_owner_in_pool = group.kind == kinds.OWNER.path and group.pool == pool
         if is_owner_in_pool and (series.get("cores") or series.get("Cores")):
-            owners[group.name or ""] = series
-    names = sorted(owners, key=lambda name: (-(_owner_idle_cores(owners[name]) or 0), name))
-    table = _new_table("owner", "cores", "efficiency", "idle cores")
+            now_series = groups.get(GroupPath(pool, kinds.NOW_OWNER.path, group.name), {})
+            owners[group.name or ""] = group_use(series, now_series)
+    names = sorted(owners, key=lambda name: (-(owners[name].idle_cores() or 0), name))
+    table = _new_table(
+        "owner", "cores", "efficiency", "measured", "use now", "measured", "idle cores"
+    )
     for name in names[:_MAX_ROWS]:
-        series = owners[name]
-        efficiency = series.get("efficiency")
-        is_low = (efficiency or 100) < _LOW_EFFICIENCY_PERCENT
+        use = owners[name]
         table.add_row(
             Text(printable(name)),
-            _cell(series.get("cores", series.get("Cores"))),
-            Text(_cell(efficiency, " %"), "red" if is_low else ""),
-            _cell(_owner_idle_cores(series), digits=1),
+            _cell(use.cores),
+            *_figure_cells(use.lifetime, use),
+            *_figure_cells(use.now, use),
+            _cell(use.idle_cores(), digits=1),
         )
     _add_count_of_hidden_rows(table, len(owners))
     return table
 
 
 def _jobs_table(jobs: Sequence[JobEfficiency]) -> Table:
-    table = _new_table("job", "owner", "cores", "idle cores", left=2)
+    table = _new_table("job", "owner", "cores", "idle cores", "as of", left=2)
+    # The other columns give way, so that an id can be copied from a narrow terminal.
+    table.columns[0].no_wrap = True
     for job in jobs:
         names = (Text(printable(name)) for name in (job.key(), job.owner or "-"))
-        table.add_row(*names, _cell(job.cores), _cell(idle_cores(job), digits=1))
+        table.add_row(*names, _cell(job.cores), _cell(idle_cores(job), digits=1), basis(job))
     return table
 
 

@@ -1,3 +1,5 @@
+from msgspec.structs import replace
+
 from jobtide.processors.processor.idle import IdleWatch
 from tests.support.ads import NOW
 from tests.support.efficiency import seen
@@ -20,3 +22,11 @@ def test_an_idle_job_is_a_finding_once_a_run():
     ]
     assert idle_findings(events + second_run) == [("idle_cores", 6), ("idle_gpu", 22)]
     assert idle_findings(events[3:], is_resumed=True) == []
+
+
+def test_an_average_starts_the_idle_clock_only_if_it_covers_most_of_the_run():
+    averages = [replace(seen(minute, 0.1), used_cores=None) for minute in (10, 11, 12)]
+    assert idle_findings(averages) == [("idle_cores", 12)]
+    assert (
+        idle_findings([replace(each, cpu_seconds=1, window_seconds=30) for each in averages]) == []
+    )

@@ -13,12 +13,13 @@ def screen(values):
 
 def test_the_screen_has_each_pool_with_its_owners_and_the_sources_that_are_down_first():
     cluster = Cluster([slot(Cpus=4)], [job()], down=["b"], schedds=["ap1.example.org", "b"])
-    assert [line for line in screen(collected(cluster)[0]) if line][:7] == [
+    assert [line for line in screen(collected(cluster)[0]) if line][:8] == [
         "sources down: 1",
         "condor site cm_example_org",
-        "slots 1 busy, 0 idle; cpus 4 busy, 0 idle; efficiency 22 %; coverage 100 %",
-        "owner cores efficiency idle cores",
-        "ana 4 22 % 3.1",
+        "slots 1 busy, 0 idle; cpus 4 busy, 0 idle; coverage 100 % of jobs",
+        "efficiency 22 % over 4 of 4 cores; use now not measured",
+        "owner cores efficiency measured use now measured idle cores",
+        "ana 4 22 % 4 of 4 - - 3.1",
         "source state ads seconds",
         "schedd b DOWN - 0.00",
     ]

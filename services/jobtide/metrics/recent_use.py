@@ -1,0 +1,20 @@
+"""Whether a joined job's figures still speak for it, for those who judge the job by them."""
+
+from jobtide.events import JobEfficiency
+
+
+def run_age(job: JobEfficiency) -> int | None:
+    """The seconds from the run's start to the event's cycle."""
+    return None if job.start_epoch is None else max(job.cycle - job.start_epoch, 0)
+
+
+def covers_most(window_seconds: float, run_seconds: float | None) -> bool:
+    """Whether a sample that ends so far into a run speaks for the run."""
+    return run_seconds is None or 2 * window_seconds >= run_seconds
+
+
+def recent_cores(job: JobEfficiency) -> float | None:
+    """The cores that the job uses now, else its average if that is over most of its run."""
+    if job.used_cores is None and not covers_most(job.window_seconds or 0, run_age(job)):
+        return None
+    return job.cores_in_use()
