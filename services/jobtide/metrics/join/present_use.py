@@ -7,6 +7,8 @@ Times of the node are compared only with each other, since its clock may differ 
 
 from collections.abc import Sequence
 
+from msgspec import Struct
+
 from jobtide.events import Job, JobEfficiency, JobUsage, Slot, all_known
 from jobtide.metrics.job_rules import holds_several_slots
 from jobtide.metrics.schedd_sample import (
@@ -30,46 +32,35 @@ _START_SLACK_SECONDS = 30
 _DOCKER_CLIENT_CORES = 0.1
 
 
-class _Run:
+class _Run(Struct, gc=False):
     """What the schedd knows of a job's current run. All times are seconds from the run's start."""
 
-    __slots__ = ("age", "job", "sampled", "setup")
+    job: Job
+    is_restarted: bool
+    age: int | None
+    # How far the figures of the job's ad reach, if they are of this run.
+    sampled: int | None
+    # The time that input transfer took.
+    setup: int
 
-    def __init__(self, job: Job) -> None:
-        start = run_start(job)
-        self.job = job
-        self.age = None if start is None else schedd_time(job) - start
-        self.sampled = sampled_seconds(job)
-        # The time that input transfer took.
-        self.setup = max((job.executing_epoch or 0) - start, 0) if start else 0
 
-    def ad_age(self, slot: Slot) -> int | None:
-        """How long ago the slot's ad was made. It is negative for an ad of an earlier run."""
-        if self.age is None or slot.published_epoch is None or slot.job_start_epoch is None:
-            return None
-        return self.age - (slot.published_epoch - slot.job_start_epoch)
+class _SlotUse(Struct, gc=False):
+    """The figures of one slot's ad that are believed, or their sums over a job's slots."""
 
-    def is_current(self, slot: Slot) -> bool:
-        """Whether the slot's ad is of this run, and recent, as far as can be told."""
-        job, age = self.job, self.ad_age(slot) or 0
-        if is_restarted(job):
-            has_moved = job.remote_host not in (None, slot.name)
-            if age < -_START_SLACK_SECONDS or (has_moved and not holds_several_slots(job.universe)):
-                return False
-        return age <= _MAX_AD_AGE_SECONDS
+    ad_age: int | None
+    cores: float | None
+    gpus: float | None
+    rss_bytes: int | None
+    memory_window: int
 
-    def executed_seconds(self, slot: Slot) -> int:
-        """For how long the job had executed, at least, when the slot's ad was made."""
-        if slot.published_epoch is not None and slot.job_start_epoch is not None:
-            return slot.published_epoch - slot.job_start_epoch - self.setup
-        return max((self.age or 0) - self.setup - UPDATE_SECONDS, self.sampled or 0)
 
-    def is_settled(self, slot: Slot, figure: float) -> bool:
-        """Whether the startd had time to measure the job before it made the ad."""
-        is_dated = slot.published_epoch is not None and slot.job_start_epoch is not None
-        if figure > 0 and not is_dated:
-            return True
-        return self.executed_seconds(slot) >= _SECONDS_TO_SEE_START
+def _run_of(job: Job) -> _Run:
+    start = run_start(job)
+    if start is None:
+        return _Run(job, False, None, None, 0)
+    executing = job.executing_epoch
+    setup = executing - start if executing and executing > start else 0
+    return _Run(job, is_restarted(job), schedd_time(job) - start, sampled_seconds(job), setup)
 
 
 def covers_run(usage: JobUsage, job: Job, held: Sequence[Slot]) -> bool:
@@ -79,8 +70,7 @@ def covers_run(usage: JobUsage, job: Job, held: Sequence[Slot]) -> bool:
     if starts_on_nodes:
         # The slot's date is by the cgroup's clock. But a restarted job's slot may still have the
         # ad of the earlier run, so there the schedd's date decides unless the ad is current.
-        run = _Run(job)
-        if not is_restarted(job) or all(map(run.is_current, held)):
+        if not is_restarted(job) or all(_slot_use(slot, _run_of(job)) for slot in held):
             start = min(starts_on_nodes)
     is_current = usage.start_epoch >= start - _START_SLACK_SECONDS
     return is_current and len(usage.nodes) == len(held) and not usage.silent_nodes
@@ -93,82 +83,112 @@ def apply_present_use(
 
     Each figure is the kernel's if it has one, else the slots', else that of the job's ad.
     """
-    run = _Run(job)
+    run = _run_of(job)
     if len(held) == 1:
         slot = held[0]
         event.memory_held_bytes, event.gpus = slot.memory_bytes, slot.gpus
-        if run.is_current(slot):
-            _apply_slot(event, slot, run)
-        # A parallel job's ad has these figures of its first node only.
-        if (job.slot_count or 1) == 1:
-            _apply_job_ad(event, run)
+        use = _slot_use(slot, run)
     else:
         event.memory_held_bytes = all_known([slot.memory_bytes for slot in held])
         event.gpus = all_known([slot.gpus for slot in held])
-        if all(map(run.is_current, held)):
-            _apply_slots(event, held, run)
+        use = _total_use([_slot_use(slot, run) for slot in held])
+    if use:
+        event.used_gpus = use.gpus
+        if use.cores is not None:
+            event.used_cores, event.used_cores_witness = use.cores, "slot"
+            event.used_cores_age_seconds = use.ad_age
+        if use.rss_bytes:
+            event.memory_used_bytes, event.memory_witness = use.rss_bytes, "slot"
+            event.memory_window_seconds = use.memory_window
+    # A parallel job's ad has these figures of its first node only.
+    if event.slots is None:
+        _apply_job_ad(event, run)
     if usage and usage.used_cores is not None:
         event.used_cores, event.used_cores_witness = usage.used_cores, "kernel"
         event.used_cores_age_seconds = None
     if usage and usage.rss_bytes:
-        _set_memory(event, usage.rss_bytes, "kernel", None)
-
-
-def _apply_slot(event: JobEfficiency, slot: Slot, run: _Run) -> None:
-    _set_cores(event, _slot_cores(slot, run), run.ad_age(slot))
-    window = _memory_window(slot, run)
-    _set_memory(event, _slot_memory(slot, run, window), "slot", window)
-    event.used_gpus = _slot_gpus(slot, run)
-
-
-def _apply_slots(event: JobEfficiency, held: Sequence[Slot], run: _Run) -> None:
-    """Each figure is the sum over the slots if all have it, and is as old as the oldest."""
-    ages = [age for slot in held if (age := run.ad_age(slot)) is not None]
-    _set_cores(event, all_known([_slot_cores(slot, run) for slot in held]), max(ages, default=None))
-    window = min(_memory_window(slot, run) for slot in held)
-    _set_memory(
-        event, all_known([_slot_memory(slot, run, window) for slot in held]), "slot", window
-    )
-    event.used_gpus = all_known([_slot_gpus(slot, run) for slot in held])
+        event.memory_used_bytes, event.memory_witness = usage.rss_bytes, "kernel"
+        event.memory_window_seconds = None
 
 
 def _apply_job_ad(event: JobEfficiency, run: _Run) -> None:
-    job, is_first_run = run.job, not is_restarted(run.job)
+    job = run.job
     # The job's memory is the peak of all its runs, and only grows.
-    if is_first_run and job.rss_bytes and job.rss_bytes > 0:
-        window = max(run.sampled or 0, event.memory_window_seconds or 0)
+    if job.rss_bytes and job.rss_bytes > 0 and not run.is_restarted:
         if job.rss_bytes > (event.memory_used_bytes or 0):
-            _set_memory(event, job.rss_bytes, "schedd", window)
-        else:
-            event.memory_window_seconds = window
+            event.memory_used_bytes, event.memory_witness = job.rss_bytes, "schedd"
+        event.memory_window_seconds = max(run.sampled or 0, event.memory_window_seconds or 0)
     if event.used_gpus is None and job.used_gpus is not None and job.used_gpus >= 0:
-        is_of_this_run = is_first_run if run.sampled is None else not is_early(run.sampled)
+        is_of_this_run = not run.is_restarted if run.sampled is None else not is_early(run.sampled)
         if is_of_this_run:
             event.used_gpus = job.used_gpus
 
 
-def _set_cores(event: JobEfficiency, cores: float | None, age: int | None) -> None:
-    if cores is not None:
-        event.used_cores, event.used_cores_witness = cores, "slot"
-        event.used_cores_age_seconds = age and max(age, 0)
-
-
-def _set_memory(event: JobEfficiency, used: int | None, witness: str, window: int | None) -> None:
-    if used is not None:
-        event.memory_used_bytes, event.memory_witness = used, witness
-        event.memory_window_seconds = window
-
-
-def _slot_cores(slot: Slot, run: _Run) -> float | None:
-    cores, job = slot.used_cores, run.job
-    if cores is None or cores < 0 or not run.is_settled(slot, cores):
+def _total_use(uses: Sequence[_SlotUse | None]) -> _SlotUse | None:
+    """Each figure is the sum over the slots if all have it, and is as old as the oldest."""
+    known = [use for use in uses if use]
+    if len(known) < len(uses):
         return None
+    return _SlotUse(
+        max((use.ad_age for use in known if use.ad_age is not None), default=None),
+        all_known([use.cores for use in known]),
+        all_known([use.gpus for use in known]),
+        all_known([use.rss_bytes for use in known]),
+        min(use.memory_window for use in known),
+    )
+
+
+def _slot_use(slot: Slot, run: _Run) -> _SlotUse | None:
+    """What the slot's ad says of this run. None if the ad is too old, or is of an earlier run."""
+    ad_age = None
+    # `executed` is for how long the job had executed, at least, when the ad was made.
+    if slot.published_epoch is not None and slot.job_start_epoch is not None:
+        is_dated, published = True, slot.published_epoch - slot.job_start_epoch
+        executed = published - run.setup
+        if run.age is not None:
+            ad_age = run.age - published
+    else:
+        is_dated = False
+        executed = max((run.age or 0) - run.setup - UPDATE_SECONDS, run.sampled or 0)
+    if ad_age and ad_age > _MAX_AD_AGE_SECONDS:
+        return None
+    if run.is_restarted and _is_of_earlier_run(slot, run.job, ad_age):
+        return None
+
+    cores, gpus = slot.used_cores, slot.used_gpus
+    if executed < _SECONDS_TO_SEE_START:
+        # The cores are a placeholder, and the GPUs' average is that of the slot's previous job.
+        # Of an undated ad that is likely only where they are zero.
+        cores, gpus = (None, None) if is_dated else (cores or None, gpus or None)
+    if cores is not None and not _are_cores_believed(slot, run, cores):
+        cores = None
+    if gpus is not None and gpus < 0:
+        gpus = None
+
+    # Memory is the starter's last sample before the ad was made, which the schedd may have dated.
+    window = executed - UPDATE_SECONDS if executed > UPDATE_SECONDS else 0
+    if run.sampled is not None and window < run.sampled <= executed + _SECONDS_TO_SEE_START:
+        window = max(min(run.sampled, executed), 0)
+    # HTCondor reports 0 until its first sample, or the peak of the earlier runs if there were any.
+    rss = slot.rss_bytes
+    if not rss or rss < 0 or (run.is_restarted and is_early(window)):
+        rss = None
+    return _SlotUse(0 if ad_age and ad_age < 0 else ad_age, cores, gpus, rss, window)
+
+
+def _is_of_earlier_run(slot: Slot, job: Job, ad_age: int | None) -> bool:
+    has_moved = job.remote_host not in (None, slot.name) and not holds_several_slots(job.universe)
+    return has_moved or (ad_age or 0) < -_START_SLACK_SECONDS
+
+
+def _are_cores_believed(slot: Slot, run: _Run, cores: float) -> bool:
+    docker = run.job.docker
     # A Docker container is no descendant of the starter. Only other runtimes date their samples.
-    if job.docker == "required":
-        return None
-    if job.docker and run.sampled is None and cores < _DOCKER_CLIENT_CORES:
-        return None
-    return None if _is_from_before_change(slot, cores) else cores
+    if cores < 0 or docker == "required":
+        return False
+    if docker and run.sampled is None and cores < _DOCKER_CLIENT_CORES:
+        return False
+    return not _is_from_before_change(slot, cores)
 
 
 def _is_from_before_change(slot: Slot, cores: float) -> bool:
@@ -180,28 +200,3 @@ def _is_from_before_change(slot: Slot, cores: float) -> bool:
         return False
     # A job runs on when its slot begins to retire. With a zero it may have been suspended before.
     return not (slot.activity == "Retiring" and cores > 0)
-
-
-def _memory_window(slot: Slot, run: _Run) -> int:
-    """How much of the run the slot's memory figure covers at least.
-
-    It is the starter's last sample before the ad was made, and the schedd may know of a later one.
-    """
-    executed = run.executed_seconds(slot)
-    window = max(executed - UPDATE_SECONDS, 0)
-    if run.sampled is not None and run.sampled <= executed + _SECONDS_TO_SEE_START:
-        return max(window, min(run.sampled, executed))
-    return window
-
-
-def _slot_memory(slot: Slot, run: _Run, window: int) -> int | None:
-    # HTCondor reports 0 until its first sample, or the peak of the earlier runs if there were any.
-    if not slot.rss_bytes or slot.rss_bytes < 0 or (is_restarted(run.job) and is_early(window)):
-        return None
-    return slot.rss_bytes
-
-
-def _slot_gpus(slot: Slot, run: _Run) -> float | None:
-    # Until the GPU monitor has reported twice, the average is that of the slot's previous job.
-    gpus = slot.used_gpus
-    return gpus if gpus is not None and gpus >= 0 and run.is_settled(slot, gpus) else None
