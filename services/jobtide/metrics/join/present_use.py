@@ -67,11 +67,11 @@ def covers_run(usage: JobUsage, job: Job, held: Sequence[Slot]) -> bool:
     """Whether the kernel's usage is of the job's current run, and of all of its slots."""
     start = run_start(job) or 0
     starts_on_nodes = [slot.job_start_epoch for slot in held if slot.job_start_epoch]
-    if starts_on_nodes:
-        # The slot's date is by the cgroup's clock. But a restarted job's slot may still have the
-        # ad of the earlier run, so there the schedd's date decides unless the ad is current.
-        if not is_restarted(job) or all(_slot_use(slot, _run_of(job)) for slot in held):
-            start = min(starts_on_nodes)
+    # The slot's date is by the cgroup's clock. But a restarted job's slot may still have the ad of
+    # the earlier run, and then the schedd's date decides.
+    are_of_this_run = not is_restarted(job) or all(_slot_use(slot, _run_of(job)) for slot in held)
+    if starts_on_nodes and are_of_this_run:
+        start = min(starts_on_nodes)
     is_current = usage.start_epoch >= start - _START_SLACK_SECONDS
     return is_current and len(usage.nodes) == len(held) and not usage.silent_nodes
 
