@@ -13,6 +13,9 @@ _SLACK_SECONDS = 60
 # patch levels of the series with long-term support.
 _SUMS_NODES_FROM = (25, 10)
 _SUMS_NODES_FROM_PATCH = {(24, 0): 20, (24, 12): 20, (25, 0): 10}
+_CPU_ATTRIBUTES = frozenset(
+    {"CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "RemoteUserCpu", "RemoteSysCpu"}
+)
 _VERSION = re.compile(r"\b(\d{1,4})\.(\d{1,4})\.(\d{1,4})\b")
 
 
@@ -100,6 +103,8 @@ def _core_seconds(ad: HistoryAd, cores: int, wall: float) -> float:
 
 def _cpu_seconds(ad: HistoryAd) -> tuple[float | None, bool]:
     """The job's CPU time, and whether that leaves out runs before the last."""
+    if not _CPU_ATTRIBUTES.isdisjoint(ad.unreadable):
+        return None, False
     of_all_runs = _total(ad.user_cpu_seconds, ad.system_cpu_seconds)
     of_last_run = _total(ad.last_user_cpu_seconds, ad.last_system_cpu_seconds)
     # These are only sampled, with no final figure, so a short one ends with the initial zero.

@@ -134,7 +134,8 @@ def test_a_completed_jobs_zero_counts_unless_it_was_too_short_to_be_sampled(kind
     assert cpu(RemoteUserCpu=0, CumulativeRemoteUserCpu=0, **kind) == expected
 
 
-def test_negative_times_are_gaps():
+def test_negative_and_unreadable_times_are_gaps():
+    assert cpu(CumulativeRemoteSysCpu="n/a") == Unmeasured.NO_CPU_TIME
     assert cpu(CumulativeRemoteUserCpu=-5) == Unmeasured.NO_CPU_TIME
     assert cpu(RemoteWallClockTime=-5) == Unmeasured.NO_CORES
 
