@@ -29,7 +29,7 @@ def pytest_addoption(parser):
 
 def pytest_sessionstart(session):
     if session.config.getoption("oldest_bindings"):
-        import htcondor2
+        from jobtide.sources.condor.bindings import htcondor2
 
         in_use = htcondor2.version().split()[1]
         if in_use != oldest_allowed():

@@ -1,13 +1,18 @@
 """Two real pools. The schedds of `home` flock to `away`, which has its own schedds and groups."""
 
 import json
-from contextlib import closing, contextmanager
+import select
+import socket
+import socketserver
+import threading
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
 from tests.servers import scratch
 from tests.servers.condor import AP1, CURRENT, CondorPool
 from tests.support import eventually, graphite_values, is_listening, jobtide
+from tests.support.ads import settings
 
 OWN = "own1@example.org"
 # Daemons take all others on their host for their master's children, unless told not to.
@@ -120,6 +125,43 @@ def test_a_schedd_that_only_flocks_here_has_no_queue_series(home, away, tmp_path
     config = settings_file(tmp_path, away=away.address)
 
     assert of_away(collect("--config", config)) == [0, 0, 2, 0]
+
+
+def test_doctor_names_a_schedd_that_only_flocks_here(home, away):
+    from jobtide.tools.doctor.condor import check_pools
+
+    verdicts = list(check_pools(settings(pools=[{"collector": away.address}]), with_history=True))
+
+    visitors = [each for each in map(str, verdicts) if f"flocks here from {home.address}" in each]
+    assert len(visitors) == 2
+    assert any(AP1 in each for each in visitors)
+
+
+@contextmanager
+def tunnel_to(port):
+    """Another address for a collector, of which its pool knows nothing."""
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", port)) as far, suppress(ConnectionError):
+                other = {far: self.request, self.request: far}
+                while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+                    other[ready].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"127.0.0.1:{server.server_address[1]}"
+        finally:
+            server.shutdown()
+
+
+def test_a_pool_behind_a_tunnel_keeps_its_own_schedds_and_no_others(home, away, tmp_path):
+    with tunnel_to(away.port) as address:
+        values = collect("--config", settings_file(tmp_path, away=address))
+
+    assert values[f"{AWAY}.queue.schedd.own2@example_org.idle"] == 0
+    assert of_away(values) == [0, 0, 2, 0]
 
 
 @pytest.mark.parametrize("ads", [["-any"], []], ids=["all ads", "slots alone"])

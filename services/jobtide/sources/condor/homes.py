@@ -104,6 +104,11 @@ class Homes:
             elif ad.jobs and members:
                 facts.of_absentees.add(_collectors_of(ad))
 
+    def learn_of_runs(self, schedd: DaemonAd, remote_pools: Iterable[Pool]) -> None:
+        """Take in the pools that a schedd's history shows it to have flocked to."""
+        for pool in remote_pools:
+            self._facts[pool].of_flockers.add(_collectors_of(schedd))
+
     def is_plain(self, addresses: str | None, daemon_address: str | None = None) -> bool:
         """Whether the list is empty or starts as the settings spell a pool, and needs no survey."""
         entries = split_list(addresses)

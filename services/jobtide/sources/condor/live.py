@@ -23,12 +23,14 @@ _SHARE_OF_INTERVAL = 0.9
 _SURVEY = Query(SurveyAd, "isUndefined(SlotID) || SlotID == 1 && DynamicSlot =!= true")
 # How long a survey, or the lookup of a host name, is not repeated.
 _SURVEY_SECONDS = 600
+_LOOKUP_SECONDS = 5
 
 
 class _Schedd(NamedTuple):
     """A schedd that was found, and how to ask it."""
 
     ad: ScheddAd
+    listed_by: list[Pool]
     home: Pool
     token_pool: Pool
 
@@ -44,6 +46,7 @@ class LiveSource:
         self._pools = settings.pools
         self._parallel = settings.condor.parallel
         self._timeout = settings.query_timeout_seconds
+        self._lookup_seconds = min(self._timeout, _LOOKUP_SECONDS)
         self._budget = max(_SHARE_OF_INTERVAL * settings.interval, 2 * self._timeout)
         # Daemons that failed last time are asked last, so that they cannot starve the rest.
         self._failed: set[str] = set()
@@ -120,7 +123,7 @@ class LiveSource:
             }
             if names := self._homes.host_names(addresses) - self._looked_up.keys():
                 self._looked_up |= dict.fromkeys(names, now)
-                self._homes.resolved |= look_up(names, self._parallel, self._timeout / 4)
+                self._homes.resolved |= look_up(names, self._parallel, self._lookup_seconds)
 
     def find_schedds(self) -> tuple[list[Answer[Any]], list[str]]:
         answers = {answer.pool: answer for answer in self.ask_collectors(Query(ScheddAd), 0)}
@@ -135,7 +138,7 @@ class LiveSource:
             asked = next((p for p in ads if name not in answers[p].visitors), next(iter(ads)))
             with self._homes_lock:
                 home = self._homes.home_of(ads[asked], ads)
-            found[name] = _Schedd(ads[asked], home, home if home.token_directory else asked)
+            found[name] = _Schedd(ads[asked], [*ads], home, home if home.token_directory else asked)
         self._schedds |= found
         collectors = {address for pool in self._pools for address in pool.collectors}
         # Forget the failures of schedds that are no longer listed.
@@ -160,7 +163,7 @@ class LiveSource:
     def read_history(
         self, schedd: str, query: Query[A], request: HistoryRequest, timeout: float
     ) -> Answer[A]:
-        ad, home, token_pool = self._schedds[schedd]
+        ad, listed_by, home, token_pool = self._schedds[schedd]
         arguments = (
             ad.location(),
             query.ad_class,
@@ -176,7 +179,9 @@ class LiveSource:
             self._look_up(doubts)
         with self._homes_lock:
             pools = {each: self._homes.pool_at(each, ad.address) for each in remote if each}
-        answer.remote_pools = {address: pool for address, pool in pools.items() if pool}
+            answer.remote_pools = {address: pool for address, pool in pools.items() if pool}
+            self._homes.learn_of_runs(ad, answer.remote_pools.values())
+            answer.pool = self._homes.home_of(ad, listed_by)
         return answer
 
     def token_pool(self, schedd: str) -> Pool:

@@ -132,6 +132,13 @@ def test_a_schedd_that_only_flocks_here_has_a_home_that_is_not_configured(visito
     assert home_after_survey(visitor, *survey) == visitor.collector_host
 
 
+def test_an_idle_schedd_is_known_to_flock_here_by_its_history():
+    homes, ap1 = Homes([B]), schedd("cm-a")
+    assert homes.home_of(ap1, [B]) == B
+    homes.learn_of_runs(ap1, [B])
+    assert homes.home_of(ap1, [B]).label == "cm-a"
+
+
 def test_a_schedd_that_also_flocks_to_its_own_pool_is_at_home_there():
     assert home_after_survey(schedd("cm-b.example.org"), submitter("cm-b.example.org")) == "b"
 
