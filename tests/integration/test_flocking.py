@@ -11,7 +11,7 @@ import pytest
 
 from tests.servers import scratch
 from tests.servers.condor import AP1, CURRENT, CondorPool
-from tests.support import eventually, graphite_values, is_listening, jobtide
+from tests.support import eventually, graphite_values, is_listening, jobtide, json_lines
 from tests.support.ads import settings
 
 OWN = "own1@example.org"
@@ -125,6 +125,38 @@ def test_a_schedd_that_only_flocks_here_has_no_queue_series(home, away, tmp_path
     config = settings_file(tmp_path, away=away.address)
 
     assert of_away(collect("--config", config)) == [0, 0, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("configured", "expected"),
+    [
+        (("away", "home"), ["away", "away", "home"]),
+        (("home",), ["home", "home", "home"]),
+        (("away",), ["away", "away", "its address"]),
+    ],
+)
+def test_a_finished_job_is_of_the_configured_pool_of_its_last_run_else_of_its_home(
+    home, away, tmp_path, configured, expected
+):
+    addresses = {"home": home.address, "away": away.address}
+    config = settings_file(tmp_path, **{name: addresses[name] for name in configured})
+
+    events = json_lines(jobtide("history-poller", "--config", config, "--once", "--print").stdout)
+
+    found = [(e["site"], e["pool"]) for e in events if (e.get("job_id") or "").startswith(AP1)]
+    assert sorted(found) == [
+        ("lab", name) if name in addresses else ("unknown", home.address) for name in expected
+    ]
+
+
+@pytest.mark.parametrize(("pool", "jobs"), [("away", 2), ("home", 1), (None, 2)])
+def test_a_report_of_one_pool_counts_only_its_jobs(home, away, tmp_path, pool, jobs):
+    config = settings_file(tmp_path, home=home.address, away=away.address)
+    flags = ["--config", config, "--pool", pool] if pool else ["--pool", away.address]
+
+    jobtide("report", *flags, "--out", tmp_path / "out")
+
+    assert (tmp_path / "out/jobs.csv").read_text().count(f"{AP1}#") == jobs
 
 
 def test_doctor_names_a_schedd_that_only_flocks_here(home, away):

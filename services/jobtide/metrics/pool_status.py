@@ -6,7 +6,7 @@ from jobtide.events import Figures, Slot
 from jobtide.metrics.catalogue import kinds
 from jobtide.metrics.catalogue.lookup import kind_at
 from jobtide.metrics.catalogue.status_series import SCHEDD_STATES
-from jobtide.metrics.rules import Rules
+from jobtide.metrics.rules import Rules, is_primary_capacity
 from jobtide.metrics.sums import SeriesGroup, Sums
 
 
@@ -35,7 +35,8 @@ def add_stranded(sums: Sums, slots: Iterable[Slot], bases: Mapping[str, str], ru
     """Add the free CPUs of the partitionable slots that have too little memory left for a job."""
     least_bytes = rules.settings.queue.stranded_below_mib << 20
     for slot in slots:
-        if slot.partitionable and slot.memory_bytes is not None and not slot.superseded:
+        offers_cpus = slot.partitionable and not slot.superseded and is_primary_capacity(slot)
+        if offers_cpus and slot.memory_bytes is not None:
             cpus = max(slot.cpus or 0, 0) if slot.memory_bytes < least_bytes else 0
             group = SeriesGroup(slot.pool, bases[slot.pool], kinds.STRANDED.path)
             sums.add(group, {"cpus": cpus, "machines": min(cpus, 1)})

@@ -4,7 +4,7 @@ import pytest
 
 from jobtide.tools.collect import poll_of
 from tests.support import graphite_values, jobtide
-from tests.support.ads import NOW, Cluster, P, job, settings, slot, verdict, write_pool
+from tests.support.ads import NOW, Cluster, P, free_slot, job, settings, slot, verdict, write_pool
 
 AP1 = "ap1.example.org"
 
@@ -100,3 +100,10 @@ def test_an_owners_unmaterialized_jobs_end_with_one_zero():
 def test_removed_and_completed_jobs_that_stay_in_the_queue_count_in_no_state():
     values, _ = verdict([], [job(1, JobStatus=3), job(2, JobStatus=4)])
     assert not any(beneath(values, "queue.").values())
+
+
+def test_a_backfill_slot_strands_no_cpus():
+    full = {"PartitionableSlot": True, "Memory": 0}
+    slots = [free_slot(1, Cpus=3, **full), free_slot(2, Cpus=8, BackfillSlot=True, **full)]
+    values, _ = verdict(slots, [])
+    assert (values["stranded.cpus"], values["stranded.machines"]) == (3, 1)

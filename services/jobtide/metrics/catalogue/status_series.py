@@ -87,6 +87,7 @@ FROM_COLLECTOR = (
         (kinds.STRANDED,),
         "cores",
         "Free CPUs of partitionable slots with under `queue.stranded_below_mib` of memory left",
+        details="Backfill slots are left out",
     ),
     Series("machines", (kinds.STRANDED,), "slots", "Partitionable slots that have stranded CPUs"),
 )

@@ -71,7 +71,11 @@ def batch_after(answer: Answer[HistoryAd], cursor: Cursor, settings: Settings) -
         new_ads, has_gap = ads[: ids.index(cursor.last)], False
     else:
         new_ads, has_gap = ads, True
-    jobs = [job for ad in reversed(new_ads) if (job := finished_job(ad, answer.pool, settings))]
+    jobs = [
+        job
+        for ad in reversed(new_ads)
+        if (job := finished_job(ad, answer.pool_of_run(ad.last_remote_pool), settings))
+    ]
 
     if jobs:
         jobs[0].complete_after_epoch, complete_after = complete_after, None

@@ -30,6 +30,8 @@ class HistoryAd(Ad):
     pilot_queue: Text = attribute("MATCH_APF_QUEUE")
     run_site: Text = attribute("MachineAttrCloudSite0")
     last_slot: Text = attribute("LastRemoteHost")
+    # Only if the last run was in a pool that the job flocked to.
+    last_remote_pool: Text = attribute("LastRemotePool")
     submit_epoch: Whole = attribute("QDate")
     start_epoch: Whole = attribute("JobStartDate")
     # Not CompletionDate, which a removed job lacks.

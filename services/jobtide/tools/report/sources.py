@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from jobtide.producers.history_poller.history_ad import HistoryAd
 from jobtide.runtime.errors import InputError
 from jobtide.runtime.settings import Pool, Settings
 from jobtide.sources.condor.files import AdFile
+from jobtide.sources.condor.homes import Homes
 from jobtide.sources.condor.interface import Answer, HistorySource
 from jobtide.tools.report.missing import describe_unpublished
 from jobtide.tools.report.period import Period
@@ -63,8 +65,9 @@ class FileJobs(FinishedJobSource):
         file = AdFile(self._path, history_query(self._settings))
         reach = HistoryReach(period)
         unusable = 0
+        pool_at = cache(Homes(self._settings.pools, self._settings.other_pools).pool_at)
         for ad in file:
-            if job := finished_job(ad, self._pool, self._settings):
+            if job := finished_job(ad, pool_at(ad.last_remote_pool) or self._pool, self._settings):
                 reach.add(job)
                 yield job
             else:
@@ -87,7 +90,7 @@ class FileJobs(FinishedJobSource):
 
 
 class PoolJobs(FinishedJobSource):
-    """The jobs in the history of every schedd of a pool. Schedds are read in parallel."""
+    """The jobs that belong to a pool, from every schedd that it lists, read in parallel."""
 
     def __init__(self, description: str, source: HistorySource, settings: Settings) -> None:
         super().__init__(description)
@@ -103,22 +106,26 @@ class PoolJobs(FinishedJobSource):
             return self._source.read_history(schedd, query, request, timeout)
 
         collector_answers, schedds = self._source.find_schedds()
+        wanted = {answer.pool.label for answer in collector_answers}
         with ThreadPoolExecutor(settings.condor.parallel) as threads:
             for answer in chain(collector_answers, threads.map(read_history, schedds)):
                 if answer.error:
                     self.has_failed = True
                     self.missing.append(f"The jobs of {answer.name} are missing: {answer.error}.")
                 batch = batch_after(answer, cursor, settings)
-                # Gaps are left out here, because the tally finds them in the jobs themselves.
+                # The tally finds a gap in the job that follows it, unless that is another pool's.
+                is_gap_tallied = all(job.pool in wanted for job in batch.jobs[:1])
                 self.missing += [
-                    each.detail for each in batch.findings if each.kind == FindingKind.ODD_AD
+                    each.detail
+                    for each in batch.findings
+                    if each.kind == FindingKind.ODD_AD or not is_gap_tallied
                 ]
                 self.starts += [
                     HistoryStart(origin_of(job), job.end_epoch, is_certain=False)
                     for job in batch.jobs[:1]
                     if job.gap_since_epoch
                 ]
-                yield from batch.jobs
+                yield from (job for job in batch.jobs if job.pool in wanted)
 
 
 class TopicJobs(FinishedJobSource):
