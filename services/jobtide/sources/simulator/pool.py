@@ -121,12 +121,14 @@ def status_ads(machines: int, now: int) -> Iterator[Attributes]:
             "WeightedResourcesUsed": used,
         }
     accounts = sorted({profile.account for profile in USER_PROFILES})
+    quota = machines * _CORES_PER_MACHINE / len(accounts)
     for account in accounts:
         yield {
             "MyType": "Accounting",
             "Name": account,
             "IsAccountingGroup": True,
-            "EffectiveQuota": machines * _CORES_PER_MACHINE / len(accounts),
+            "EffectiveQuota": quota,
+            "SubtreeQuota": quota,
             "WeightedResourcesUsed": sum(
                 job.profile.cores for job in jobs if job.profile.account == account
             ),
