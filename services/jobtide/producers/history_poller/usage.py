@@ -1,22 +1,15 @@
 """The cores that a finished job held and the CPU time that it used, from its history ad."""
 
-import re
-
 from msgspec import Struct
 
-from jobtide.metrics.job_rules import Universe, holds_several_slots, holds_slot
+from jobtide.metrics.job_rules import Universe, holds_several_slots, holds_slot, sums_parallel_cpu
 from jobtide.producers.history_poller.history_ad import REMOVED, HistoryAd
 
 # A run is longer than its program's life by the time that it takes to start and to clean up.
 _SLACK_SECONDS = 60
-# The releases from which a parallel job's CPU time is that of all its nodes: 25.10, and these
-# patch levels of the series with long-term support.
-_SUMS_NODES_FROM = (25, 10)
-_SUMS_NODES_FROM_PATCH = {(24, 0): 20, (24, 12): 20, (25, 0): 10}
 _CPU_ATTRIBUTES = frozenset(
     {"CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "RemoteUserCpu", "RemoteSysCpu"}
 )
-_VERSION = re.compile(r"\b(\d{1,4})\.(\d{1,4})\.(\d{1,4})\b")
 
 
 class HistoryUsage(Struct, frozen=True, kw_only=True, gc=False):
@@ -38,7 +31,7 @@ def job_usage(ad: HistoryAd) -> HistoryUsage:
         # HTCondor leaves the CPU time of a scheduler or grid job at 0, whatever it uses.
         return HistoryUsage(slots=0, wall_seconds=wall, cpu_seconds=cpu_seconds or None)
     slots, cores = _slots_and_cores(ad)
-    if slots > 1 and not _sums_cpu_of_nodes(ad.version):
+    if slots > 1 and not sums_parallel_cpu(ad.version):
         cpu_seconds = None
     if cores is None or wall is None:
         return HistoryUsage(slots=slots, cores=cores, wall_seconds=wall, cpu_seconds=cpu_seconds)
@@ -119,16 +112,6 @@ def _cpu_seconds(ad: HistoryAd) -> tuple[float | None, bool]:
     # A run that failed before its program started used no CPU time.
     was_restarted = _had_several_runs(ad) if ad.runs is None else ad.runs > 1
     return of_last_run, was_restarted
-
-
-def _sums_cpu_of_nodes(version: str | None) -> bool:
-    match = _VERSION.search(version or "")
-    if match is None:
-        return True
-    major, minor, patch = map(int, match.groups())
-    if (major, minor) in _SUMS_NODES_FROM_PATCH:
-        return patch >= _SUMS_NODES_FROM_PATCH[major, minor]
-    return (major, minor) >= _SUMS_NODES_FROM
 
 
 def _total(user: float | None, system: float | None) -> float | None:
