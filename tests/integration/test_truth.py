@@ -18,7 +18,7 @@ from tests.truth.recording import PLAIN, WATCHED, Recording, Results
 START = 1_800_000_000
 JOB_ID = f"{AP1}#1.0#{START}"
 MEMORY = 70 << 20
-# Before HTCondor's first sample, after the slot's at 300 s, and after the schedd's at 900 s.
+# Before HTCondor's first sample, after the slot's at 400 s, and after the schedd's at 900 s.
 EARLY, MIDDLE, LATE = START + 180, START + 480, START + 1080
 HOME, AWAY = "condor.lab.home", "condor.lab.away"
 ACCOUNT, NOW = f"{HOME}.account.lab_tenth", f"{HOME}.now.account.lab_tenth"
@@ -50,8 +50,8 @@ SLOT = {
 
 def reading(time, left_over):
     job, slot = JOB | left_over, SLOT
-    if time > START + 300:
-        slot = slot | {"MyCurrentTime": START + 300, "CpusUsage": 0.1, "ImageSize": 1}
+    if time > START + 400:
+        slot = slot | {"MyCurrentTime": START + 400, "CpusUsage": 0.1, "ImageSize": 1}
         slot = slot | {"ResidentSetSize": MEMORY >> 10}
     if time > START + 900:
         job = job | {"StatsLifetimeStarter": 609, "RemoteUserCpu": 60}

@@ -32,8 +32,8 @@ FAULTS = (
     Fault(
         "believes the placeholder 0",
         "metrics/join/present_use.py",
-        "cores < 0 or not run.is_settled(slot, cores)",
-        "cores < 0",
+        "executed < _SECONDS_TO_SEE_START",
+        "False",
         r"\.account\.\w+\.cores_used is 0,",
     ),
 )

@@ -19,6 +19,7 @@ _CORES = 0.02
 TRUNCATED_CPU_SECONDS = 2
 _STARTER_LAG_SECONDS = 10
 _FIRST_SAMPLE_SECONDS = 2
+_SECOND_SAMPLE_SECONDS = 340
 _SHARED_BYTES = 10 * MIB
 
 
@@ -140,6 +141,10 @@ def _is_slots_sample(slot):
     return bool(slot["ImageSize"] or slot["CpusUsage"])
 
 
+def _run_age(slot):
+    return slot["MyCurrentTime"] - slot["JobStart"]
+
+
 def _cores_used(job, path, has_watcher, is_watched):
     ranges = []
     if has_watcher:
@@ -160,8 +165,7 @@ def _cores_used(job, path, has_watcher, is_watched):
             if low - _CORES <= used <= high + _CORES:
                 ranges.append((used, used))
     is_published = len(samples) == len(job.slots) and all(
-        slot["CpusUsage"] or slot["MyCurrentTime"] - slot["JobStart"] >= _STARTD_SETTLED_SECONDS
-        for slot in samples
+        slot["CpusUsage"] or _run_age(slot) >= _STARTD_SETTLED_SECONDS for slot in samples
     )
     is_due = is_watched or (job.is_joined and is_published and bool(ranges))
     yield Allowed(path, tuple(ranges), is_due, f"condor_status and {_LOG}")
@@ -175,9 +179,9 @@ def _memory_used(job, path, has_watcher, is_watched):
     of_slot = [_fitting_memory(job, ad) if _is_slots_sample(ad) else None for ad in job.slots]
     if not is_watched:
         ranges += [(figure, figure) for figure in (*of_schedd, *of_slot) if figure]
-    # After a restart, a slot's ad does not tell this run's first sample from the last run's peak.
-    is_first_run = all(ad["JobStartDate"] == ad["JobCurrentStartDate"] for ad in job.ads)
-    is_published = all(of_schedd) or (all(of_slot) and is_first_run)
+    # An earlier ad has the starter's first sample, from before most jobs have loaded their data.
+    is_late = all(_run_age(slot) >= _SECOND_SAMPLE_SECONDS for slot in job.slots)
+    is_published = all(of_schedd) or (all(of_slot) and is_late)
     is_due = is_watched or (job.is_joined and is_published)
     yield Allowed(path, tuple(ranges), is_due, f"condor_q, condor_status and {_LOG}")
 
