@@ -7,6 +7,7 @@ import pytest
 from tests.servers import scratch
 from tests.servers.condor import AP1, CondorPool
 from tests.support import eventually, jobtide, json_lines
+from tests.support.job_logs import assert_readers_agree
 
 CONFIG = """
 EVENT_LOG = $(LOG)/EventLog
@@ -82,6 +83,8 @@ def test_a_cluster_is_followed_through_rotations_and_kills(deployment, pool):
 
     deployment.run(*command, "--once", "--state-directory", deployment.folder / "anew")
     assert progress(deployment, task) == summary
+    eventually(lambda: not pool.queue())
+    assert_readers_agree(pool.folder / "log/EventLog")
 
 
 def test_a_dag_is_one_task_and_its_manager_no_job(deployment, pool):
@@ -103,7 +106,10 @@ def test_a_dag_is_one_task_and_its_manager_no_job(deployment, pool):
             "B": "submitted running completed",
             "C": "submitted running failed submitted running failed",
         }
+    for log in ("log/EventLog", "d.dag.nodes.log", "d.dag.dagman.log"):
+        assert_readers_agree(pool.folder / log)
     summary = progress(deployment, f"{AP1}#{cluster}")
+    assert summary["state"] == "failed"
     assert (summary["jobs"], summary["states"]["completed"], summary["states"]["failed"]) == (
         3,
         2,

@@ -25,13 +25,18 @@ class JobStatus(Event, kw_only=True):
     reason: str | None = None
     backend_code: int | None = None
     backend_reason: str | None = None
+    sequence_epoch: float | None = None
+    after_cluster: int | None = None
+    step: str | None = None
+    rank: int | None = None
+    ranks: int | None = None
 
     def key(self) -> str:
         return self.task_id
 
 
 class TaskMeta(Event, kw_only=True):
-    """What a task is."""
+    """What a task is, or the state of the DAGMan job or factory that makes its jobs."""
 
     id: str
     task_id: str
@@ -49,6 +54,9 @@ class TaskMeta(Event, kw_only=True):
     output_storage: str | None = None
     target: str | None = None
     link: str | None = None
+    state: str | None = None
+    cluster: int | None = None
+    sequence: int | None = None
 
     def key(self) -> str:
         return self.task_id
@@ -87,6 +95,9 @@ class JobProcessing(Event, kw_only=True):
     peak_memory_bytes: int | None = None
     events_processed: int | None = None
     files_processed: int | None = None
+    job_id: str | None = None
+    step: str | None = None
+    rank: int | None = None
 
     def key(self) -> str:
         return self.task_id

@@ -27,7 +27,16 @@ LifecycleEvent = JobStatus | TaskMeta | JobMeta | JobProcessing
 ReporterSide = Literal["submit", "worker"]
 E = TypeVar("E", JobStatus, TaskMeta, JobMeta, JobProcessing)
 
+# The `reason` of a status that a DAG node's POST script decided.
+POST_SCRIPT_REASON = "by its POST script"
+
 _MAX_TEXT_CHARS = 4096
+# An event keeps the id that the first release gave it, so these count only where they are set.
+_LATER_FIELDS = {
+    JobStatus: ("after_cluster", "step", "rank", "ranks"),
+    TaskMeta: ("state", "cluster", "sequence"),
+    JobProcessing: ("job_id", "step", "rank"),
+}
 
 
 class JobIdentity(Struct, omit_defaults=True):
@@ -42,6 +51,17 @@ class JobIdentity(Struct, omit_defaults=True):
     owner: str | None = None
     site: str | None = None
     compute_element: str | None = None
+
+
+class Rank(Struct, frozen=True):
+    """Which of a job's parallel commands an event is about. A lone command has none of these."""
+
+    step: str | None = None
+    number: int | None = None
+    count: int | None = None
+
+
+NO_RANK = Rank()
 
 
 class JobDescription(Struct, frozen=True):
@@ -124,12 +144,17 @@ def job_description(ad: Mapping[str, object], options: Mapping[str, str | None])
 
 def with_id(event: E) -> E:
     """Fill in the event's empty `id` with a hash of its content, so that a repeat has the same."""
-    epoch = float(event.epoch)
-    # A description keeps its id whenever it is sent.
-    event.epoch = 0.0 if isinstance(event, TaskMeta | JobMeta) else epoch
-    content = type(event).__name__.encode() + msgspec.json.encode(event)
+    event.epoch = float(event.epoch)
+    fields = msgspec.to_builtins(event)
+    if isinstance(event, TaskMeta | JobMeta):
+        # A description keeps its id whenever it is sent.
+        fields["epoch"] = 0.0
+    fields.pop("sequence_epoch", None)
+    for name in _LATER_FIELDS.get(type(event), ()):
+        if fields[name] is None:
+            del fields[name]
+    content = type(event).__name__.encode() + msgspec.json.encode(fields)
     event.id = hashlib.sha256(content).hexdigest()[:32]
-    event.epoch = epoch
     return event
 
 
@@ -147,6 +172,9 @@ def job_status(
     reason: str | None = None,
     backend_code: int | None = None,
     backend_reason: str | None = None,
+    sequence_epoch: float | None = None,
+    after_cluster: int | None = None,
+    rank: Rank = NO_RANK,
 ) -> JobStatus:
     event = JobStatus(
         id="",
@@ -168,6 +196,11 @@ def job_status(
         reason=reason,
         backend_code=backend_code,
         backend_reason=backend_reason,
+        sequence_epoch=sequence_epoch,
+        after_cluster=after_cluster,
+        step=rank.step,
+        rank=rank.number,
+        ranks=rank.count,
     )
     return with_id(event)
 
@@ -204,6 +237,30 @@ def task_meta(
         output_storage=description.storage,
         target=description.target,
         link=link,
+    )
+    return with_id(event)
+
+
+def task_state(
+    identity: JobIdentity,
+    epoch: float,
+    *,
+    cluster: int,
+    state: str,
+    sequence: int,
+    jobs: int | None = None,
+) -> TaskMeta:
+    """The state of the DAGMan job or factory that makes a task's jobs."""
+    event = TaskMeta(
+        id="",
+        task_id=identity.task_id,
+        reporter="submit",
+        epoch=epoch,
+        owner=identity.owner,
+        jobs=jobs,
+        state=state,
+        cluster=cluster,
+        sequence=sequence,
     )
     return with_id(event)
 

@@ -10,9 +10,15 @@ from msgspec import Struct, field
 
 from jobtide.bus.sink import Sink, deliver
 from jobtide.events import Event, Finding, FindingKind
-from jobtide.producers.lifecycle_reporter.entries import EventCode, LogEntry
+from jobtide.producers.lifecycle_reporter.dag_managers import (
+    manager_log_of,
+    manager_of,
+    read_manager_submits,
+)
+from jobtide.producers.lifecycle_reporter.entries import LogEntry
 from jobtide.producers.lifecycle_reporter.following import FilePosition, LogFollower
-from jobtide.producers.lifecycle_reporter.states import LogInterpreter, LogState
+from jobtide.producers.lifecycle_reporter.log_state import LogState
+from jobtide.producers.lifecycle_reporter.states import LogInterpreter
 from jobtide.runtime.settings import Lifecycle
 
 log = logging.getLogger(__name__)
@@ -46,13 +52,13 @@ class LogReporter:
         self._next_save = 0.0
         self._is_saved = True
         self._undelivered: list[Event] = []
-        self._dagman_submits: list[LogEntry] = []
+        self._manager_submits: list[LogEntry] = []
         self._interpreter = LogInterpreter(
             progress.state,
             settings,
             local_host=socket.gethostname(),
             is_dagman_log=path.name.endswith(".dagman.log"),
-            dagman_cluster_at=self._dagman_cluster_at,
+            manager_of=lambda entry: manager_of(entry, self._manager_submits),
         )
 
     def step(self, sink: Sink, wait: bool) -> bool:
@@ -80,8 +86,8 @@ class LogReporter:
 
     def _read_batch(self, wait: bool) -> bool:
         batch = self._follower.read(self._progress.positions, wait)
-        if batch.entries and self._path.name.endswith(".nodes.log"):
-            self._read_dagman_submits()
+        if batch.entries and (manager_log := manager_log_of(self._path)):
+            self._manager_submits = read_manager_submits(manager_log)
         if batch.has_gap:
             problem = "was replaced, and the end of the old file may not have been read"
             self._add_finding(FindingKind.LOG_GAP, problem)
@@ -98,13 +104,3 @@ class LogReporter:
         detail = f"{self._path} {problem}"
         log.warning("%s", detail)
         self._undelivered.append(Finding(kind=kind, scheduler="htcondor", detail=detail))
-
-    def _read_dagman_submits(self) -> None:
-        """Read X.dagman.log, because the X.nodes.log beside it does not name its DAGMan job."""
-        path = self._path.with_name(self._path.name.removesuffix("nodes.log") + "dagman.log")
-        entries = LogFollower(path).read([], wait=False).entries
-        self._dagman_submits = [entry for entry in entries if entry.code == EventCode.SUBMIT]
-
-    def _dagman_cluster_at(self, epoch: float) -> int | None:
-        clusters = (submit.cluster for submit in self._dagman_submits if submit.epoch <= epoch)
-        return max(clusters, default=None)

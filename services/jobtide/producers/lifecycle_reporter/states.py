@@ -2,95 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
-from msgspec import Struct, field
-
-from jobtide.events import Event, JobStatus
+from jobtide.events import Event
 from jobtide.events.lifecycle_builders import (
     JobIdentity,
     clean_text,
     condor_identity,
     job_description,
     job_meta,
-    job_status,
     task_meta,
+    task_state,
     whole_number,
 )
-from jobtide.producers.lifecycle_reporter.addresses import execute_host, host_of
-from jobtide.producers.lifecycle_reporter.entries import EventCode, LogEntry
+from jobtide.producers.lifecycle_reporter.addresses import PARALLEL_JOB, execute_host, host_of
+from jobtide.producers.lifecycle_reporter.entries import EventCode, LogEntry, with_resolved_times
+from jobtide.producers.lifecycle_reporter.log_state import Factory, LoggedJob, LogState, keep_recent
+from jobtide.producers.lifecycle_reporter.transitions import TRANSITIONS, apply_transition
 from jobtide.runtime.settings import Lifecycle
 
-Value = TypeVar("Value")
-
-
-class _Transition(Struct, frozen=True):
-    """What one type of log event does to its job."""
-
-    # The new state. "completed" becomes "failed" unless the exit code is 0.
-    state: str
-    reason: str | None = None
-    # Whether the entry's body gives HTCondor's own reason.
-    has_backend_reason: bool = False
-    # Whether it interrupts a run, and so applies only to a job that was running or suspended.
-    is_interruption: bool = False
-    # Whether the job has left the queue.
-    is_final: bool = False
-
-
-_TRANSITIONS: dict[int, _Transition] = {
-    EventCode.SUBMIT: _Transition("submitted"),
-    EventCode.EXECUTE: _Transition("running"),
-    EventCode.JOB_SUSPENDED: _Transition("suspended"),
-    EventCode.JOB_UNSUSPENDED: _Transition("running", "resumed"),
-    EventCode.JOB_HELD: _Transition("held", has_backend_reason=True),
-    EventCode.JOB_RELEASED: _Transition("idle", "released", has_backend_reason=True),
-    EventCode.JOB_EVICTED: _Transition("idle", "evicted", is_interruption=True),
-    EventCode.SHADOW_EXCEPTION: _Transition(
-        "idle", "its shadow failed", has_backend_reason=True, is_interruption=True
-    ),
-    EventCode.JOB_RECONNECT_FAILED: _Transition(
-        "idle", "its node was lost", has_backend_reason=True, is_interruption=True
-    ),
-    EventCode.JOB_ABORTED: _Transition("cancelled", has_backend_reason=True, is_final=True),
-    EventCode.JOB_TERMINATED: _Transition("completed", is_final=True),
-    EventCode.POST_SCRIPT_TERMINATED: _Transition("completed", "by its POST script", is_final=True),
+_FACTORY_STATES: dict[int, str] = {
+    EventCode.FACTORY_PAUSED: "paused",
+    EventCode.FACTORY_RESUMED: "open",
+    EventCode.CLUSTER_REMOVE: "closed",
 }
 _SCHEDULER_UNIVERSE = 7
-# A hold or removal this soon after an eviction is taken as its cause.
-_SAME_ACTION_SECONDS = 2
 _LOOKAHEAD_ENTRIES = 8
-_MAX_RECENT = 2000
-
-
-class LoggedJob(Struct, omit_defaults=True):
-    """What a log has said about one job so far. A stored format: only add fields, with defaults."""
-
-    identity: JobIdentity = field(name="who")
-    # DAGMan's own job describes its task, but is not one of the task's jobs.
-    is_dagman: bool = field(default=False, name="is_manager")
-    state: str | None = None
-    sequence: int = 0
-    attempt: int = 0
-    node: str | None = None
-
-
-class LogState(Struct):
-    """The interpreter's state for one log. A stored format: only add fields, with defaults."""
-
-    # Jobs by CLUSTER.PROC.
-    queued_jobs: dict[str, LoggedJob] = field(default_factory=dict, name="jobs")
-    # The jobs that ended most recently are kept, because a POST script's result comes later.
-    ended_jobs: dict[str, LoggedJob] = field(default_factory=dict, name="ended")
-    # The most recent tasks whose TaskMeta was sent. The dict serves as an ordered set.
-    described_tasks: dict[str, bool] = field(default_factory=dict, name="tasks")
-    submit_host: str | None = None
 
 
 class LogInterpreter:
     """Turns one log's entries into TaskMeta, JobMeta and JobStatus events.
 
-    It updates the LogState that it is given, which the caller saves. `_TRANSITIONS` lists the
+    It updates the LogState that it is given, which the caller saves. `TRANSITIONS` lists the
     changes of state.
     """
 
@@ -100,56 +42,136 @@ class LogInterpreter:
         settings: Lifecycle,
         local_host: str,
         is_dagman_log: bool,
-        dagman_cluster_at: Callable[[float], int | None],
+        manager_of: Callable[[LogEntry], LogEntry | None],
     ) -> None:
-        """`dagman_cluster_at` gives the DAGMan job that submitted a node at a Unix time."""
+        """`manager_of` gives the submit event of the DAGMan job that wrote a node's entry."""
         self._state = state
         self._settings = settings
         self._local_host = local_host
         self._is_dagman_log = is_dagman_log
-        self._dagman_cluster_at = dagman_cluster_at
+        self._manager_of = manager_of
 
     def events(self, entries: Sequence[LogEntry], lookahead: Sequence[LogEntry]) -> Iterator[Event]:
         """The events of `entries`, in the log's order. `lookahead` is only read for context."""
+        resolved = list(with_resolved_times([*entries, *lookahead], self._state.last_epoch))
         # Each job's entries, with the next one last.
         stacks: defaultdict[tuple[int, int], list[LogEntry]] = defaultdict(list)
-        for entry in reversed([*entries, *lookahead]):
+        for entry in reversed(resolved):
             stacks[entry.cluster, entry.proc].append(entry)
-        for entry in entries:
+        for entry in resolved[: len(entries)]:
+            self._state.last_epoch = entry.epoch
             stack = stacks[entry.cluster, entry.proc]
             stack.pop()
-            names_a_job = entry.cluster > 0 and entry.proc >= 0
-            if names_a_job and entry.code in _TRANSITIONS:
-                yield from self._events_of(entry, stack[-_LOOKAHEAD_ENTRIES:][::-1])
+            if entry.code == EventCode.CLUSTER_SUBMIT:
+                self._state.factories[str(entry.cluster)] = Factory()
+            elif entry.code in _FACTORY_STATES:
+                yield from self._factory_events(entry, _FACTORY_STATES[entry.code])
+            elif entry.code == EventCode.NODE_EXECUTE:
+                self._note_first_node(entry)
+            elif entry.code in TRANSITIONS and entry.cluster <= 0:
+                yield from self._jobless_node_events(entry)
+            elif entry.code in TRANSITIONS and entry.proc >= 0:
+                yield from self._job_events(entry, stack[-_LOOKAHEAD_ENTRIES:][::-1])
 
-    def _events_of(self, entry: LogEntry, following: list[LogEntry]) -> Iterator[Event]:
+    def _job_events(self, entry: LogEntry, following: list[LogEntry]) -> Iterator[Event]:
         """The events of one entry. `following` are the same job's next entries."""
         state, key = self._state, f"{entry.cluster}.{entry.proc}"
         job = state.queued_jobs.get(key) or state.ended_jobs.get(key)
+        # Only a job ad information event has one.
+        ad = following[0].ad if following else {}
         if job is None or entry.code == EventCode.SUBMIT:
-            ad = {}
-            if following and following[0].code == EventCode.JOB_AD_INFORMATION:
-                ad = following[0].ad
             job = state.queued_jobs[key] = self._new_job(entry, ad)
             yield from self._descriptions(job, entry, ad)
-        if _TRANSITIONS[entry.code].is_final:
+            yield from self._open_factory(entry, job.identity)
+        if TRANSITIONS[entry.code].is_final:
             state.queued_jobs.pop(key, None)
-            _keep_recent(state.ended_jobs, key, job)
-        if not job.is_dagman and (status := _apply_transition(job, entry, following)):
-            yield status
+            keep_recent(state.ended_jobs, key, job)
+        if entry.address == PARALLEL_JOB:
+            yield from _total_of_parallel_job(job.identity, entry, ad)
+        yield from _change_of_state(job, entry, following)
+        if entry.code == EventCode.POST_SCRIPT_TERMINATED:
+            # It is logged for proc 0, and is the verdict on all of the node's jobs.
+            prefix = f"{entry.cluster}."
+            for other_key, other in state.ended_jobs.items():
+                if other_key.startswith(prefix) and other is not job:
+                    yield from _change_of_state(other, entry, [])
+
+    def _jobless_node_events(self, entry: LogEntry) -> Iterator[Event]:
+        """The events of a DAG node that is a NOOP, was skipped or could not be submitted."""
+        state = self._state
+        # A NOOP node's termination has only this number, and the other entries have the name.
+        numbered_key = f"noop {entry.subproc}"
+        job = state.queued_jobs.pop(numbered_key, None)
+        if entry.dag_node and (manager := self._manager_of(entry)):
+            schedd = self._settings.schedd or host_of(manager.address) or self._local_host
+            ad = {"dagnodename": entry.dag_node, "dagmanjobid": manager.cluster}
+            identity = condor_identity(schedd, 0, 0, ad, self._settings)
+            identity.job_id = f"{identity.task_id}#{identity.job}"
+            job = state.ended_jobs.get(identity.job_id)
+            if job is None:
+                job = LoggedJob(identity, sequence_epoch=entry.epoch)
+                yield from self._descriptions(job, entry, ad={})
+            after_cluster = state.last_clusters.get(identity.task_id, manager.cluster)
+            if after_cluster != job.after_cluster:
+                # A real try may lie between, so even the same state is news.
+                job.after_cluster, job.state = after_cluster, None
+        if job is None:
+            return
+        if TRANSITIONS[entry.code].is_final:
+            keep_recent(state.ended_jobs, job.identity.job_id, job)
+        else:
+            state.queued_jobs[numbered_key] = job
+        yield from _change_of_state(job, entry, [])
+
+    def _note_first_node(self, entry: LogEntry) -> None:
+        job = self._state.queued_jobs.get(f"{entry.cluster}.{entry.proc}")
+        if job and entry.subproc == 0:
+            job.node = clean_text(execute_host(entry))
+
+    def _open_factory(self, entry: LogEntry, identity: JobIdentity) -> Iterator[Event]:
+        """Announce the factory that made this job, if it is its first."""
+        factory = self._state.factories.get(str(entry.cluster))
+        if factory and factory.identity is None:
+            factory.identity = identity
+            yield from self._factory_events(entry, "open")
+
+    def _factory_events(self, entry: LogEntry, new_state: str) -> Iterator[Event]:
+        factory = self._state.factories.get(str(entry.cluster))
+        if new_state == "closed":
+            self._state.factories.pop(str(entry.cluster), None)
+        if factory and factory.identity:
+            factory.sequence += 1
+            is_whole_task = factory.identity.task_id.endswith(f"#{entry.cluster}")
+            yield task_state(
+                factory.identity,
+                entry.epoch,
+                cluster=entry.cluster,
+                state=new_state,
+                sequence=factory.sequence,
+                jobs=entry.materialized_jobs if is_whole_task else None,
+            )
 
     def _new_job(self, entry: LogEntry, ad: dict[str, object]) -> LoggedJob:
         if entry.code == EventCode.SUBMIT:
-            self._state.submit_host = host_of(entry.address)
-        if node := entry.dag_node:
-            ad = {"dagnodename": node, "dagmanjobid": self._dagman_cluster_at(entry.epoch)} | ad
-        is_dagman = self._is_dagman_log or _is_dagman_ad(ad)
-        if is_dagman:
-            # A DAG within a DAG is a task of its own.
-            ad = ad | {"dagmanjobid": None}
+            self._state.submit_host = clean_text(host_of(entry.address))
+        manager = self._manager_of(entry) if entry.dag_node else None
+        if entry.dag_node:
+            ad = {"dagnodename": entry.dag_node, "dagmanjobid": manager and manager.cluster} | ad
         schedd = self._settings.schedd or self._state.submit_host or self._local_host
         identity = condor_identity(schedd, entry.cluster, entry.proc, ad, self._settings)
-        return LoggedJob(identity, is_dagman)
+        if manager and entry.code == EventCode.SUBMIT:
+            keep_recent(self._state.last_clusters, identity.task_id, entry.cluster)
+        job = LoggedJob(identity, sequence_epoch=entry.epoch)
+        if self._is_dagman_log or _is_dagman_ad(ad):
+            # A DAG within a DAG is a task of its own.
+            own_ad = ad | {"dagmanjobid": None}
+            job.is_dagman = True
+            job.identity = condor_identity(
+                schedd, entry.cluster, entry.proc, own_ad, self._settings
+            )
+            if job.identity != identity:
+                job.parent_node = identity
+        return job
 
     def _descriptions(
         self, job: LoggedJob, entry: LogEntry, ad: dict[str, object]
@@ -168,67 +190,42 @@ class LogInterpreter:
                 submit_host=self._state.submit_host,
                 default_tool="DAGMan" if job.is_dagman else None,
             )
-        _keep_recent(self._state.described_tasks, identity.task_id, True)
-        if not job.is_dagman:
-            yield job_meta(identity, "submit", entry.epoch, description)
+        keep_recent(self._state.described_tasks, identity.task_id, True)
+        if job.parent_node or not job.is_dagman:
+            yield job_meta(job.parent_node or identity, "submit", entry.epoch, description)
 
 
-def _apply_transition(
-    job: LoggedJob, entry: LogEntry, following: list[LogEntry]
-) -> JobStatus | None:
-    """Move the job to the entry's state. Returns None if that is no change."""
-    transition = _TRANSITIONS[entry.code]
-    if transition.is_interruption:
-        may_be_running = job.state in (None, "running", "suspended")
-        if not may_be_running or _is_caused_by_hold_or_removal(entry, following):
-            return None
-    state, exit_code, signal = transition.state, None, None
-    if state == "completed":
-        exit_code, signal = entry.exit_code, entry.signal
-        if exit_code != 0:
-            state = "failed"
-    if entry.code == EventCode.EXECUTE:
-        job.attempt += 1
-        job.node = execute_host(entry)
-    elif state == job.state:
-        return None
-    job.state = state
-    job.sequence += 1
-    return job_status(
-        job.identity,
-        "submit",
-        entry.epoch,
-        state=state,
-        sequence=job.sequence,
-        attempt=job.attempt,
-        node=job.node,
-        exit_code=exit_code,
-        signal=signal,
-        reason=transition.reason,
-        backend_code=entry.hold_code if transition.has_backend_reason else None,
-        backend_reason=clean_text(entry.reason) if transition.has_backend_reason else None,
-    )
+def _change_of_state(job: LoggedJob, entry: LogEntry, following: list[LogEntry]) -> Iterator[Event]:
+    """A job's new status. That of a DAG's manager is the state of its task."""
+    status = apply_transition(job, entry, following)
+    if status is None:
+        return
+    if job.parent_node or not job.is_dagman:
+        yield status
+    # A DAG from an older state file was never announced as running, so its success is no news.
+    is_unannounced = job.sequence_epoch is None and job.sequence == 1
+    if job.is_dagman and not (is_unannounced and status.state == "completed"):
+        yield task_state(
+            job.identity,
+            entry.epoch,
+            cluster=entry.cluster,
+            state=status.state,
+            sequence=status.sequence,
+        )
 
 
-def _is_caused_by_hold_or_removal(interruption: LogEntry, following: list[LogEntry]) -> bool:
-    """Holding or removing a running job also logs an eviction, though the job is never idle."""
-    next_change = next((each for each in following if each.code in _TRANSITIONS), None)
-    return (
-        next_change is not None
-        and next_change.code in (EventCode.JOB_HELD, EventCode.JOB_ABORTED)
-        and next_change.epoch - interruption.epoch <= _SAME_ACTION_SECONDS
-    )
+def _total_of_parallel_job(
+    identity: JobIdentity, entry: LogEntry, ad: dict[str, object]
+) -> Iterator[Event]:
+    """Its procs are groups of nodes, and only the first has events: correct the declared total."""
+    is_whole_task = identity.task_id.endswith(f"#{entry.cluster}")
+    if is_whole_task and (whole_number(ad.get("totalsubmitprocs")) or 0) > 1:
+        yield task_state(
+            identity, entry.epoch, cluster=entry.cluster, state="closed", sequence=1, jobs=1
+        )
 
 
 def _is_dagman_ad(ad: dict[str, object]) -> bool:
     if command := clean_text(ad.get("cmd")):
         return command.endswith("condor_dagman")
     return ad.get("jobuniverse") == _SCHEDULER_UNIVERSE
-
-
-def _keep_recent(recent: dict[str, Value], key: str, value: Value) -> None:
-    """Store the item as the newest, and drop the oldest if there are too many."""
-    recent.pop(key, None)
-    recent[key] = value
-    if len(recent) > _MAX_RECENT:
-        del recent[next(iter(recent))]

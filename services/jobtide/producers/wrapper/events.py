@@ -11,7 +11,9 @@ from msgspec import Struct
 
 from jobtide.events import Event, JobProcessing, new_id
 from jobtide.events.lifecycle_builders import (
+    NO_RANK,
     JobIdentity,
+    Rank,
     clean_text,
     condor_identity,
     job_description,
@@ -72,6 +74,7 @@ class WrappedJob:
             with contextlib.suppress(KeyError, OSError):
                 identity.owner = clean_text(getpass.getuser())
         self._context = context
+        self._rank = self._rank_under(identity.backend)
 
     def start_events(self, start_epoch: float) -> list[Event]:
         context, identity = self._context, self._context.identity
@@ -84,6 +87,7 @@ class WrappedJob:
             sequence=1,
             attempt=context.attempt,
             node=self._node,
+            rank=self._rank,
         )
         if not context.sends_task_meta:
             return [job, running]
@@ -116,6 +120,9 @@ class WrappedJob:
             peak_memory_bytes=outcome.peak_memory_bytes,
             events_processed=counts.get("events"),
             files_processed=counts.get("files"),
+            job_id=identity.job_id,
+            step=self._rank.step,
+            rank=self._rank.number,
         )
         was_killed = outcome.status < 0
         ended = job_status(
@@ -128,6 +135,7 @@ class WrappedJob:
             node=self._node,
             exit_code=None if was_killed else outcome.status,
             signal=-outcome.status if was_killed else None,
+            rank=self._rank,
         )
         return [with_id(processing), ended]
 
@@ -137,6 +145,17 @@ class WrappedJob:
             if value := clean_text(self._environ.get(name)):
                 return value
         return None
+
+    def _rank_under(self, backend: str) -> Rank:
+        """The command's rank in a step that srun started, or in an HTCondor parallel job."""
+        step = self._variable("SLURM_STEP_ID", "SLURM_STEPID")
+        if backend == "slurm" and step and not _is_in_batch_script():
+            number, count = self._variable("SLURM_PROCID"), self._variable("SLURM_STEP_NUM_TASKS")
+            return Rank(step, whole_number(number), whole_number(count))
+        if backend == "htcondor":
+            number, count = self._variable("_CONDOR_PROCNO"), self._variable("_CONDOR_NPROCS")
+            return Rank(None, whole_number(number), whole_number(count))
+        return NO_RANK
 
     def _condor_context(self, ad: dict[str, object]) -> _JobContext | None:
         global_id = clean_text(ad.get("globaljobid")) or ""
@@ -176,6 +195,11 @@ class WrappedJob:
         grid_id = self._variable(*_GRID_ID_VARIABLES)
         job_id = grid_id or f"{self._node}#{new_id()}"
         return _JobContext(JobIdentity("grid" if grid_id else "local", job_id, job_id, job_id))
+
+
+def _is_in_batch_script() -> bool:
+    """A script that was submitted from within a step inherits that step's variables."""
+    return "/step_batch" in _read_or_empty("/proc/self/cgroup")
 
 
 def _read_or_empty(path: str | None) -> str:

@@ -6,7 +6,8 @@ from jobtide.tools.formatting import columns
 from jobtide.tools.progress.tasks import TaskSummary
 
 _HEADERS = (
-    "Task Owner Application Jobs Waiting Running Held Completed Failed Cancelled Done Exit Nodes"
+    "Task Owner Application Jobs Waiting Running Held Completed Failed Cancelled Done Exit Nodes "
+    "State"
 )
 _MAX_FAILURES_SHOWN = 3
 
@@ -24,7 +25,7 @@ def _cells(task: TaskSummary) -> list[object]:
         task.task_id,
         task.owner,
         task.application,
-        task.jobs,
+        task.jobs if task.is_total_known else f"{task.jobs}+",
         waiting,
         running,
         states.held,
@@ -34,6 +35,7 @@ def _cells(task: TaskSummary) -> list[object]:
         None if task.progress_percent is None else f"{int(task.progress_percent)} %",
         _top_failures(task.failures_by_exit_code),
         _top_failures(task.failures_by_node),
+        task.state if task.is_total_known else f"{task.state}, total unknown",
     ]
 
 

@@ -1,6 +1,6 @@
 """The summary of each task, computed from its lifecycle events.
 
-Only each job's latest event is kept and events are never counted, so a replay changes nothing.
+Each job counts once, in its latest state, so a replay changes nothing.
 """
 
 import logging
@@ -11,6 +11,8 @@ from msgspec import Struct
 
 from jobtide.events import Event, JobProcessing, JobStatus, TaskMeta
 from jobtide.events.lifecycle_builders import LifecycleEvent, refusal
+from jobtide.tools.progress.latest import JobReports
+from jobtide.tools.progress.makers import extent_of
 
 log = logging.getLogger(__name__)
 
@@ -45,52 +47,56 @@ class TaskSummary(Struct, frozen=True, kw_only=True):
     failures_by_node: dict[str, int]
     events_processed: int | None
     updated_epoch: float | None
+    # That of its DAGMan job or factory, if it has one.
+    state: str | None
+    # If not, `jobs` counts those so far, and there is no percentage.
+    is_total_known: bool
 
 
 class _TaskEvents:
     """The events that one task's summary needs: its descriptions, and each job's latest."""
 
     def __init__(self) -> None:
-        self._status_by_job: dict[str, JobStatus] = {}
-        self._processing_by_job: dict[str, JobProcessing] = {}
+        self._jobs: defaultdict[str, JobReports] = defaultdict(JobReports)
         self._meta_by_id: dict[str, TaskMeta] = {}
+        self._summary: TaskSummary | None = None
 
     def add(self, event: LifecycleEvent) -> None:
+        self._summary = None
         if isinstance(event, JobStatus):
-            status = self._status_by_job.get(event.job, event)
-            self._status_by_job[event.job] = max(event, status, key=_precedence)
+            self._jobs[event.job].add_status(event)
         elif isinstance(event, JobProcessing):
-            processing = self._processing_by_job.get(event.job, event)
-            latest = max(event, processing, key=lambda each: (each.epoch, each.id))
-            self._processing_by_job[event.job] = latest
+            self._jobs[event.job].add_processing(event)
         elif isinstance(event, TaskMeta):
             self._meta_by_id[event.id] = event
 
     def events(self) -> list[LifecycleEvent]:
-        return [
-            *self._status_by_job.values(),
-            *self._processing_by_job.values(),
-            *self._meta_by_id.values(),
-        ]
+        of_jobs = [event for job in self._jobs.values() for event in job.events()]
+        return [*of_jobs, *self._meta_by_id.values()]
 
     def summary(self, task_id: str) -> TaskSummary:
-        statuses = self._status_by_job.values()
+        """It is kept until the next event, since the live table asks for it every second."""
+        if self._summary is None:
+            self._summary = self._summarise(task_id)
+        return self._summary
+
+    def _summarise(self, task_id: str) -> TaskSummary:
+        statuses = [status for job in self._jobs.values() if (status := job.latest_status())]
         # Sorted, so that the order of arrival does not decide between descriptions that differ.
         metas = [self._meta_by_id[meta_id] for meta_id in sorted(self._meta_by_id)]
         owner = _first_given(meta.owner for meta in metas)
         if not owner:
             owner = min((status.owner for status in statuses if status.owner), default=None)
-        declared_jobs = next((meta.jobs for meta in metas if meta.jobs), 0)
-        jobs = max(declared_jobs, len(statuses))
+        extent = extent_of(metas)
+        jobs = max(extent.declared_jobs, len(statuses))
         by_state = Counter(status.state for status in statuses)
         states = StateCounts(*(by_state[state] for state in StateCounts.__struct_fields__))
         done = states.completed + states.failed + states.cancelled
+        has_percentage = jobs > 0 and extent.is_total_known
         failed = [status for status in statuses if status.state == "failed"]
-        event_counts = [
-            each.events_processed
-            for each in self._processing_by_job.values()
-            if each.events_processed is not None
-        ]
+        counts = (job.events_processed() for job in self._jobs.values())
+        event_counts = [count for count in counts if count is not None]
+        changes: list[JobStatus | TaskMeta] = [*statuses, *(meta for meta in metas if meta.state)]
         return TaskSummary(
             task_id=task_id,
             owner=owner,
@@ -100,11 +106,13 @@ class _TaskEvents:
             jobs=jobs,
             states=states,
             done=done,
-            progress_percent=round(100 * done / jobs, 2) if jobs else None,
+            progress_percent=round(100 * done / jobs, 2) if has_percentage else None,
             failures_by_exit_code=_count_by_frequency(map(_failure_cause, failed)),
             failures_by_node=_count_by_frequency(status.node or "unknown" for status in failed),
             events_processed=sum(event_counts) if event_counts else None,
-            updated_epoch=max((status.epoch for status in statuses), default=None),
+            updated_epoch=max((change.epoch for change in changes), default=None),
+            state=extent.state,
+            is_total_known=extent.is_total_known,
         )
 
 
@@ -148,13 +156,6 @@ class Tasks:
                     combined.add(event)
                 merged[task_id] = combined
         return merged
-
-
-def _precedence(status: JobStatus) -> tuple[object, ...]:
-    """A sort key: of a job's statuses, the greatest is its current one."""
-    # The submit side outranks the worker. A DAG node's retry has a higher id.
-    numeric_id_order = len(status.job_id), status.job_id
-    return status.reporter == "submit", status.epoch, numeric_id_order, status.sequence, status.id
 
 
 def _first_given(values: Iterable[str | None]) -> str | None:
