@@ -31,6 +31,8 @@ OPTIONS = {
 # Each job's own log, with the value of UserLogUseXML that chooses its format.
 JOB_LOGS = {"text.log": 0, "xml.log": 1, "json.log": 2}
 REASON = 'a <b> & "c" \\ zürich'
+# HTCondor drops a hold reason like the one above.
+HOLD_REASON = "x <y> & z"
 FILES = {
     "one.sub": "executable = exit.sh\narguments = $(code:0)\nqueue\n",
     "two.sub": "executable = exit.sh\narguments = 0\nqueue 2\n",
@@ -73,7 +75,7 @@ def submit_jobs(pool, log):
         "killed": pool.submit("kill", **job),
     }
     pool.run("condor_release", clusters["released"], "-reason", REASON)
-    pool.run("condor_hold", clusters["removed"], "-reason", REASON)
+    pool.run("condor_hold", clusters["removed"], "-reason", HOLD_REASON)
     # The schedd logs a hold a moment later, with the reason that the job then has.
     eventually(lambda: re.search("Job was held|JobHeldEvent", (pool.folder / log).read_text()))
     pool.run("condor_rm", clusters["removed"])
@@ -154,7 +156,7 @@ def test_each_format_tells_the_same_lives(ran, log):
         factory = task_in(events, tasks["factory"])
         assert (factory.state, factory.jobs, factory.progress_percent) == ("closed", 2, 100)
     reasons = [getattr(event, "backend_reason", None) or "" for event in own]
-    assert sum(reason.startswith(REASON) for reason in reasons) == 2, set(reasons)
+    assert {REASON, HOLD_REASON} <= {reason.partition(" (by user")[0] for reason in reasons}
 
 
 def test_a_dag_has_the_verdicts_that_dagman_gave(ran):

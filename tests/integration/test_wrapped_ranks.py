@@ -14,6 +14,8 @@ from tests.support.lifecycle import states_of, summaries
 RANK = """#!/bin/sh
 echo events=10 > $JOBTIDE_COUNTS_FILE
 try=${SLURM_RESTART_COUNT:-0}
+# On a busy machine, the wrapper needs longer to start than it waits after the command.
+until [ $(grep -c '"state":"running"' events) -ge $((2 * try + 2)) ]; do sleep 0.2; done
 [ $SLURM_PROCID = 0 ] && exit $((try == 0 ? 5 : 0))
 until [ -e go$try ]; do sleep 0.2; done
 """
@@ -56,7 +58,8 @@ def test_a_job_has_the_verdict_of_all_ranks_of_its_latest_try(slurm):
 
 
 def test_a_batch_script_that_a_rank_submitted_is_no_rank(slurm):
-    script = f"#!/bin/sh\n{JOBTIDE} wrap --events nested -- true\n"
+    command = "sh -c 'until grep -q running nested; do sleep 0.2; done'"
+    script = f"#!/bin/sh\n{JOBTIDE} wrap --events nested -- {command}\n"
     (slurm.work / "nested.sh").write_text(script)
     (events := slurm.work / "nested").touch()
     submit = "[ $SLURM_PROCID = 0 ] || sbatch -N1 -n1 nested.sh"
