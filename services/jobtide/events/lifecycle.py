@@ -54,7 +54,7 @@ class TaskMeta(Event, kw_only=True):
     output_storage: str | None = None
     target: str | None = None
     link: str | None = None
-    state: str | None = None
+    task_state: str | None = None
     cluster: int | None = None
     sequence: int | None = None
 

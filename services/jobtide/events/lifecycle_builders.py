@@ -34,7 +34,7 @@ _MAX_TEXT_CHARS = 4096
 # An event keeps the id that the first release gave it, so these count only where they are set.
 _LATER_FIELDS = {
     JobStatus: ("after_cluster", "step", "rank", "ranks"),
-    TaskMeta: ("state", "cluster", "sequence"),
+    TaskMeta: ("task_state", "cluster", "sequence"),
     JobProcessing: ("job_id", "step", "rank"),
 }
 
@@ -258,7 +258,7 @@ def task_state(
         epoch=epoch,
         owner=identity.owner,
         jobs=jobs,
-        state=state,
+        task_state=state,
         cluster=cluster,
         sequence=sequence,
     )

@@ -96,7 +96,10 @@ class _TaskEvents:
         failed = [status for status in statuses if status.state == "failed"]
         counts = (job.events_processed() for job in self._jobs.values())
         event_counts = [count for count in counts if count is not None]
-        changes: list[JobStatus | TaskMeta] = [*statuses, *(meta for meta in metas if meta.state)]
+        changes: list[JobStatus | TaskMeta] = [
+            *statuses,
+            *(meta for meta in metas if meta.task_state),
+        ]
         return TaskSummary(
             task_id=task_id,
             owner=owner,
