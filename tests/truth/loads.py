@@ -51,10 +51,10 @@ JOBS = (
     Load("parked", _SLEEP, commands="hold = true", schedd=AP2),
     Load("unmatched", _SLEEP, pool=None, commands="max_idle = 2", count=5),
 )
-# In their order. The second fails once.
+# In their order. The second fails once. Each try can wait five minutes for its slot.
 DAG_NODES = (
     Load("first", (Run(0.05, 10, 70),)),
-    Load("retried", (Run(0.08, 50, 150, exit_code=7), Run(0.02, 20, 400))),
+    Load("retried", (Run(0.08, 50, 150, exit_code=7), Run(0.02, 20, 240))),
     Load("last", (Run(0.05, 10, 70),)),
 )
 LOADS = {load.name: load for load in (*JOBS, *DAG_NODES)}

@@ -120,11 +120,6 @@ class Pools:
                 home.run(command, "-name", AP1, ad["ClusterId"])
                 del self._interruptions[name]
 
-    def hurry_dag(self, reading):
-        """DAGMan does not tell the negotiator of a new node, which would wait for five minutes."""
-        if any("DAGManJobId" in ad and ad["JobStatus"] == 1 for ad in reading["queue"][AP1]):
-            self.by_name[HOME].run("condor_reschedule", "-name", AP1)
-
     def end_jobs(self):
         """Let the running jobs complete, and remove those that wait. The DAG runs to its end."""
         (self.folder / "stop").touch()

@@ -47,7 +47,6 @@ def record(folder, minutes, suite, checkout, plant):
                 _sleep_until_next_reading()
                 reading = read()
                 pools.interrupt_when_due()
-                pools.hurry_dag(reading)
                 pools.save_logs(folder)
             return reading
 
