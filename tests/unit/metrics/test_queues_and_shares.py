@@ -38,6 +38,16 @@ def test_each_negotiator_keeps_its_own_accounts_and_one_that_is_gone_has_none(or
     assert beneath(values, "priority.group.") == {"g.used": 1, "g@gpu.used": 6, "g_sub.used": 4}
 
 
+def test_a_user_whom_the_last_negotiation_cycle_left_out_has_no_share():
+    def user(name, updated):
+        return group(name, 1, IsAccountingGroup=False, Priority=500, LastUpdate=updated)
+
+    values, _ = verdict(
+        [group("<none>", 1, LastUpdate=NOW), user("a", NOW), user("b", NOW - 60)], []
+    )
+    assert beneath(values, "priority.user.") == {"a.used": 1, "a.effective": 500}
+
+
 def queue_in_files(folder, tag, collector_host="cm-a.example.org", **schedd):
     counts = {"IdleJobs": 5, "HeldJobs": 1, "RunningJobs": 2, "LastHeardFrom": NOW}
     ads = [

@@ -39,6 +39,7 @@ class StatusAd(DaemonAd):
     duty_cycle: Real = attribute("RecentDaemonCoreDutyCycle")
     cycle_seconds: Real = attribute("LastNegotiationCycleDuration0")
     negotiator: Text = attribute("NegotiatorName")
+    accounts_epoch: Whole = attribute("LastUpdate")
     is_group: Flag = attribute("IsAccountingGroup")
     priority: Real = attribute("Priority")
     factor: Real = attribute("PriorityFactor")
@@ -154,13 +155,16 @@ def _accounts(ads: dict[str, StatusAd]) -> Iterator[_AdFigures]:
         if ad.is_group:
             for group in _group_and_ancestors(name):
                 used_beneath[group].append(ad.used)
+    last_cycle = max((ad.accounts_epoch or 0 for ad in ads.values() if ad.is_group), default=0)
     values: _Values
     for name, ad in ads.items():
         if ad.is_group:
             used = all_known(used_beneath[name.lower()])
             values = {"quota": ad.quota, "subtree_quota": ad.subtree_quota, "used": used}
             yield _AdFigures(kinds.PRIORITY_GROUP, "none" if name == _ROOT_GROUP else name, values)
-        else:
+        # Each cycle sends all groups, but only the users that have jobs. The others' ads stay as
+        # they were until they expire.
+        elif ad.accounts_epoch is None or ad.accounts_epoch >= last_cycle:
             values = {"effective": ad.priority, "factor": ad.factor, "used": ad.used}
             yield _AdFigures(kinds.PRIORITY_USER, name, values)
 
