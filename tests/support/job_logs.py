@@ -24,9 +24,22 @@ def our_entries(path):
         positions = batch.positions
 
 
+def _bindings():
+    return pytest.importorskip("htcondor2", reason="HTCondor's bindings exist only for Linux")
+
+
+def _can_be_reference_for(path):
+    """The reader of 24.0 crashes on XML, and stops after the first event of JSON.
+
+    CI compares those formats in its pass with the current bindings.
+    """
+    is_text = path.read_bytes().lstrip()[:1] not in (b"<", b"{")
+    return is_text or not _bindings().version().split()[1].startswith("24.0.")
+
+
 def their_events(path):
     """The same from `htcondor2.JobEventLog`, without the files' headers."""
-    htcondor = pytest.importorskip("htcondor2", reason="HTCondor's bindings exist only for Linux")
+    htcondor = _bindings()
     numbered = sorted(path.parent.glob(f"{path.name}.[0-9]*"), key=lambda p: -int(p.suffix[1:]))
     events = []
     for file in [*path.parent.glob(f"{path.name}.old"), *numbered, path]:
@@ -37,7 +50,10 @@ def their_events(path):
 
 def assert_readers_agree(path):
     """Compare every event of a log that nobody writes to any more. Returns how many it has."""
-    ours, theirs = our_entries(path), their_events(path)
+    ours = our_entries(path)
+    if not _can_be_reference_for(path):
+        return len(ours)
+    theirs = their_events(path)
     assert [entry.code for entry in ours] == [event["EventTypeNumber"] for event in theirs], path
     for number, (entry, event) in enumerate(zip(ours, theirs, strict=True), 1):
         where = f"{path}, event {number}"
