@@ -1,6 +1,5 @@
 """The servers, and every service as a process of its own, run from a copy of the code."""
 
-import re
 import shutil
 import threading
 from contextlib import ExitStack, closing, contextmanager
@@ -11,7 +10,7 @@ from tests.faults.nodes import SAMPLE_SECONDS, Node
 from tests.faults.pools import CONDOR_CONFIG, RealPool
 from tests.servers import scratch
 from tests.servers.condor import AP1, CondorPool
-from tests.servers.deployment import Deployment
+from tests.servers.deployment import Deployment, own_output
 from tests.servers.graphite import Graphite
 from tests.servers.kafka import KafkaFromJars
 from tests.support import ROOT, free_port
@@ -22,10 +21,6 @@ PLANTED = (
     "processors/processor/closing_zeros.py",
     "needs_jobs and point.origin in in_doubt",
     "False",
-)
-# Python's fork server prints this when its poller is killed in the middle of a request.
-_ORPHANS_LAST_WORDS = re.compile(
-    r'Traceback.*\n  File "<string>".*\n.*forkserver.*\n( .*\n)*EOFError'
 )
 
 
@@ -119,7 +114,7 @@ class Rig:
             if not process.is_running():
                 yield f"{name} ended by itself: {process.output()[-500:]}"
         for process in self.deployment.processes:
-            if "Traceback" in (text := _ORPHANS_LAST_WORDS.sub("", process.output())):
+            if "Traceback" in (text := own_output(process)):
                 yield f"{process.log.name}: {text[text.index('Traceback') :][:2000]}"
 
     def close(self):

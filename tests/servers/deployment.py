@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 
 from jobtide.bus.publisher import Publisher
@@ -10,6 +11,15 @@ from jobtide.runtime.services import SERVICES
 from jobtide.runtime.settings_loader import load_settings
 from tests.servers import Process
 from tests.support import JOBTIDE, free_port, http_get, jobtide, json_lines
+
+# Python's fork server prints this when its poller is killed in the middle of a request.
+_FORK_SERVER_ERROR = re.compile(
+    r'Traceback.*\n  File "<string>".*\n.*forkserver.*\n( .*\n)*EOFError'
+)
+
+
+def own_output(process):
+    return _FORK_SERVER_ERROR.sub("", process.output())
 
 
 class Deployment:
@@ -65,4 +75,4 @@ class Deployment:
             process.kill()
             print(f"--- {process.log.name}\n{process.output()[-3000:]}")
         for process in self.processes:
-            assert "Traceback" not in process.output()
+            assert "Traceback" not in own_output(process)
