@@ -26,7 +26,7 @@ items:
           initContainers: &tokens
             # HTCondor wants token files that are its user's alone, and a Secret's are root's.
             - name: tokens
-              image: &image registry.example.org/jobtide:0.1.0
+              image: &image registry.example.org/jobtide:0.2.0
               command:
                 - sh
                 - -ec

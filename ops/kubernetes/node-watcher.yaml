@@ -20,7 +20,7 @@ spec:
       tolerations: [{ operator: Exists, effect: NoSchedule }]
       containers:
         - name: node-watcher
-          image: registry.example.org/jobtide:0.1.0
+          image: registry.example.org/jobtide:0.2.0
           args: [node-watcher, --cgroup-root, /host/cgroup]
           env:
             - { name: JOBTIDE_CONFIG, value: /etc/jobtide/jobtide.toml }
