@@ -41,9 +41,9 @@ def _members(recording, schedd, cycle):
         yield _Member("unmaterialized", min(left), most)
 
 
-def _figures(members):
+def _figures(members, states):
     """Each series' range, and whether it has to be written."""
-    by_state = defaultdict(list, {state: [] for state in _COUNTS})
+    by_state = {state: [] for state in states}
     for member in members:
         by_state[member.state].append(member)
     for state, found in by_state.items():
@@ -72,8 +72,11 @@ def queue_points(recording, pool, cycle, was_down):
         choices.append(answers + [[]] * may_be_missing)
     ranges, due = defaultdict(set), defaultdict(int)
     combinations = list(product(*choices))
+    # A hold code that one turn met counts 0 in another.
+    states = {*_COUNTS, *(each.state for choice in choices for turn in choice for each in turn)}
     for answers in combinations:
-        for series, bounds, is_due in _figures(each for answer in answers for each in answer):
+        members = [each for answer in answers for each in answer]
+        for series, bounds, is_due in _figures(members, states):
             ranges[series].add(bounds)
             due[series] += is_due
     for series, bounds in ranges.items():
