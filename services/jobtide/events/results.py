@@ -35,6 +35,7 @@ class JobEfficiency(Event, kw_only=True):
     memory_witness: str | None = None
     memory_window_seconds: int | None = None
     slots: int | None = None
+    suspended: bool = False
 
     def key(self) -> str:
         return job_key(self.scheduler, self.pool, self.job_id)

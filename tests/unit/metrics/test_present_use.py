@@ -165,3 +165,8 @@ def test_a_cgroup_is_matched_to_the_run_by_its_nodes_clock(skew, cgroup_age, wit
     nodes = Source(kind="nodes", name=AGGREGATOR, site=""), [usage]
     event = efficiency_event([dated_slot(100, 0, skew=skew)], restarted_job(100, 200), nodes)
     assert event.witness == witness
+
+
+def test_the_event_says_whether_the_job_is_suspended():
+    found = [efficiency_event([dated_slot(100, 50)], dated_job(100, JobStatus=n)) for n in (2, 7)]
+    assert [event.suspended for event in found] == [False, True]

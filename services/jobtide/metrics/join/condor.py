@@ -26,6 +26,7 @@ from jobtide.metrics.slot_totals import SlotCounter, add_empty_states
 from jobtide.metrics.sums import SeriesGroup
 
 _JOIN_COUNTS = ("matched", "slot_only", "job_only", "unknown", "overuse")
+_SUSPENDED = 7
 # A cgroup that lacks its job for fewer cycles may be of a job that ended just before the poll.
 _ORPHAN_CYCLES = 3
 
@@ -145,6 +146,7 @@ class _CondorJoin:
             start_epoch=run_start(job),
             cores=rules.job_cores(held, job),
         )
+        event.suspended = job.status == _SUSPENDED
         if len(held) > 1 or (job.slot_count or 1) > 1:
             event.slots = max(len(held), job.slot_count or 0)
         usage = self._usages.get(job.job_id) if self._usages else None

@@ -76,7 +76,7 @@ class IdleWatch:
         if spell and spell.is_reported:
             spell.last_cycle = cycle
             return None
-        is_idle = used < resource.busy_share * held
+        is_idle = used < resource.busy_share * held and not job.suspended
         if not is_idle:
             self._spells.pop(key, None)
             return None

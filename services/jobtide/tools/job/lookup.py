@@ -39,7 +39,7 @@ def find_job_events(settings: Settings, job_id: str) -> JobEvents:
     findings = read_events(settings, "findings", Finding, key, since)
     if not (efficiencies or ends or steps):
         raise JobtideError(
-            f"no job {job_id} found in Kafka: it has not run yet, is too old, or is misspelt"
+            f"no job {job_id} found in Kafka: it has not run in a slot, is too old, or is misspelt"
         )
     finished = max(ends, key=lambda end: end.end_epoch, default=None)
     return JobEvents(efficiencies, finished, steps, findings)

@@ -26,7 +26,10 @@ def summary_as_text(summary: JobSummary) -> str:
 
 def _labelled_lines(summary: JobSummary) -> Iterator[tuple[str, str]]:
     held_bytes = summary.memory_held_bytes
-    yield "Job", f"{summary.job_id} of {summary.owner}, {summary.state}"
+    heading = f"{summary.job_id} of {summary.owner}, {summary.state}"
+    if summary.last_seen_age_seconds is not None:
+        heading += f"; last seen in its slot {duration(summary.last_seen_age_seconds)} ago"
+    yield "Job", heading
     for number, run in enumerate(summary.runs, 1):
         cores = _sparkline(run.points, lambda point: point.used_cores, run.cores)
         memory = _sparkline(run.points, lambda point: point.memory_used_bytes, held_bytes)

@@ -18,6 +18,8 @@ from jobtide.tools.job.figures import cpu_figure, memory_figure
 _MAX_SILENT_CYCLES = 4
 # A job with a parallel phase needs the cores of that phase, but a single spike is not a phase.
 _NEEDED_CORES_QUANTILE = 0.9
+# A job's runtime is its wall time without suspensions.
+_UNSUSPENDED_SHARE = 0.9
 
 
 class JobEvents(Struct, frozen=True):
@@ -95,6 +97,8 @@ class JobSummary(Struct, frozen=True, kw_only=True):
     memory_age_seconds: int | None
     # Whether the peak may be from the run's first seconds only.
     is_memory_early: bool
+    # When a job whose end is not known was last in a cycle. It may have stopped since.
+    last_seen_age_seconds: int | None
 
 
 def summarise_job(
@@ -125,12 +129,14 @@ def summarise_job(
 
     any_event = latest or finished or events.steps[0]
     details_by_kind = {each.kind: each.detail for each in events.findings}
+    was_rejected = cpu.unmeasured == "no_sample" and FindingKind.OVERUSE in details_by_kind
     needed_cores = _needed_cores(cpu.used_cores, runs[-1].points if runs else [])
+    can_judge_cores = cpu.is_representative and not _was_suspended(events)
     use = ResourceUse(
         scheduler=any_event.scheduler,
         measured_seconds=cpu.window_seconds or 0,
         held_cores=cores,
-        needed_cores=needed_cores if cpu.is_representative else None,
+        needed_cores=needed_cores if can_judge_cores else None,
         held_bytes=held_bytes,
         peak_bytes=memory.peak_bytes if memory.is_representative else None,
         was_oom_killed=FindingKind.OOM_KILL in details_by_kind,
@@ -155,11 +161,12 @@ def summarise_job(
         cpu_window_seconds=cpu.window_seconds,
         run_seconds=cpu.run_seconds,
         cpu_age_seconds=age(cpu.epoch),
-        cpu_unmeasured=cpu.unmeasured,
+        cpu_unmeasured="overuse" if was_rejected else cpu.unmeasured,
         present_cores=present_cores,
         present_cores_age_seconds=age(present_epoch),
         memory_age_seconds=None if finished else age(memory.epoch),
         is_memory_early=memory.is_early,
+        last_seen_age_seconds=age(latest.cycle) if latest and not finished else None,
     )
 
 
@@ -176,13 +183,24 @@ def _held(
     return cores or None, held_bytes or None
 
 
+def _was_suspended(events: JobEvents) -> bool:
+    """Whether the job's average includes time in which it was not allowed to run."""
+    if any(each.suspended for each in events.efficiencies):
+        return True
+    end = events.finished
+    if not (end and end.runtime_seconds and end.wall_seconds and end.cores):
+        return False
+    committed_seconds = end.wall_seconds - (end.lost_core_seconds or 0) / end.cores
+    return end.runtime_seconds < _UNSUSPENDED_SHARE * committed_seconds
+
+
 def _state(
     latest: JobEfficiency | None, finished: FinishedJob | None, now: float, interval: int
 ) -> str:
     if finished:
         return "failed" if finished.failed else finished.status
     if latest and now - latest.cycle <= _MAX_SILENT_CYCLES * interval:
-        return "running"
+        return "suspended" if latest.suspended else "running"
     return "unknown"
 
 

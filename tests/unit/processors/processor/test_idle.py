@@ -30,3 +30,9 @@ def test_an_average_starts_the_idle_clock_only_if_it_covers_most_of_the_run():
     assert (
         idle_findings([replace(each, cpu_seconds=1, window_seconds=30) for each in averages]) == []
     )
+
+
+def test_a_suspended_job_is_not_idle():
+    events = [seen(minute, 0) for minute in range(1, 6)]
+    assert idle_findings(events)
+    assert idle_findings([replace(event, suspended=True) for event in events]) == []

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from jobtide.events import FinishedJob
+from jobtide.events import Finding, FinishedJob
 from jobtide.tools.job.output import summary_as_text
 from jobtide.tools.job.summary import JobEvents, summarise_job
 from tests.support.ads import NOW, job_id
@@ -97,3 +97,29 @@ def test_a_parallel_job_is_not_advised_to_ask_each_slot_for_the_use_of_all():
     running = summary([efficiency_event(slots, dated_job(900, 1800, 900, JobUniverse=11))])
     assert (running.used_cores, running.cores, running.advice) == (2, 16, None)
     assert summary(finished=ended(universe=11, slots=2)).advice is None
+
+
+def test_a_job_that_has_not_ended_says_when_it_was_last_seen():
+    text = summary_as_text(summary([seen(10, 2)], now=NOW + 700))
+    assert "running; last seen in its slot 00:01:40 ago" in text
+
+
+def test_a_suspended_job_says_so_and_is_not_advised_to_give_up_cores():
+    idle = seen(10, 0.1, cores=8)
+    assert summary([idle], now=NOW + 600).advice.cores == 1
+    found = summary([replace(idle, suspended=True)], now=NOW + 600)
+    assert (found.state, found.advice) == ("suspended", None)
+
+
+@pytest.mark.parametrize(("runtime", "advised"), [(3600, 1), (900, None)])
+def test_a_finished_job_that_was_suspended_is_not_advised_to_give_up_cores(runtime, advised):
+    held = {"cores": 4, "wall_seconds": 3600, "core_seconds": 14400, "cpu_seconds": 3600}
+    end = replace(ended(), runtime_seconds=runtime, memory_used_bytes=None, **held)
+    advice = summary(finished=end).advice
+    assert (advice and advice.cores) == advised
+
+
+def test_a_running_job_with_impossible_cpu_time_says_so():
+    rejected = replace(seen(10, 0), cpu_seconds=None, window_seconds=None)
+    events = JobEvents([rejected], None, [], [Finding(kind="overuse", detail="")])
+    assert summarise_job(events, NOW + 600, 60).cpu_unmeasured == "overuse"
