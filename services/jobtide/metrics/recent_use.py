@@ -8,6 +8,14 @@ def run_age(job: JobEfficiency) -> int | None:
     return None if job.start_epoch is None else max(job.cycle - job.start_epoch, 0)
 
 
+def sample_age(job: JobEfficiency) -> float | None:
+    """How long before the event's cycle its CPU time was sampled, if it has one."""
+    age_of_run = run_age(job)
+    if job.window_seconds is None or age_of_run is None:
+        return None
+    return 0 if job.witness == "kernel" else max(age_of_run - job.window_seconds, 0)
+
+
 def covers_most(window_seconds: float, run_seconds: float | None) -> bool:
     """Whether a sample that ends so far into a run speaks for the run."""
     return run_seconds is None or 2 * window_seconds >= run_seconds

@@ -2,7 +2,7 @@
 
 from jobtide.bus.cycles import MAX_OPEN_CYCLES
 from jobtide.events import JobEfficiency
-from jobtide.metrics.recent_use import run_age
+from jobtide.metrics.recent_use import sample_age
 from jobtide.tools.formatting import duration
 
 
@@ -13,13 +13,14 @@ def idle_cores(job: JobEfficiency) -> float | None:
 
 def basis(job: JobEfficiency) -> str:
     """What the job's idle cores rest on: its present use or its run's average, and how old."""
+    if job.suspended:
+        return "suspended"
     if job.used_cores is not None:
         age = job.used_cores_age_seconds
         return f"{duration(age)} ago" if age else "now"
-    age_of_run = run_age(job)
-    if job.witness == "kernel" or age_of_run is None:
-        return "average"
-    return f"average to {duration(max(age_of_run - (job.window_seconds or 0), 0))} ago"
+    if average_age := sample_age(job):
+        return f"average, {duration(average_age)} old"
+    return "average"
 
 
 class IdlestJobs:

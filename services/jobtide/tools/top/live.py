@@ -16,13 +16,14 @@ from jobtide.runtime.errors import OutageError
 from jobtide.runtime.settings import Settings
 from jobtide.runtime.signals import stop_on_signals
 from jobtide.tools.top.idlest import IdlestJobs
+from jobtide.tools.top.owners import Owners
 from jobtide.tools.top.table import cycle_view
 
 
 @contextlib.contextmanager
 def live_table(settings: Settings, since: float | None) -> Iterator[Callable[[WholeCycle], None]]:
     """Gives a function that replaces the table on the screen with that of a cycle."""
-    jobs = IdlestJobs()
+    jobs, owners = IdlestJobs(), Owners()
     footer = Text(f"\nKafka at {settings.kafka['bootstrap.servers']}", "dim")
     with (
         Reader(settings, "efficiency", since=since) as reader,
@@ -34,8 +35,9 @@ def live_table(settings: Settings, since: float | None) -> Iterator[Callable[[Wh
             for event in reader.to_present():
                 if isinstance(event, JobEfficiency):
                     jobs.add(event)
-            prefix = settings.graphite.prefix
-            view = cycle_view(whole.cycle, whole.values, prefix, jobs.of(whole.cycle))
+                    owners.add(event)
+            cycle, prefix = whole.cycle, settings.graphite.prefix
+            view = cycle_view(cycle, whole.values, prefix, jobs.of(cycle), owners.pop(cycle))
             live.update(Group(view, footer), refresh=True)
 
         live.refresh()

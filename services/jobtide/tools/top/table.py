@@ -1,5 +1,6 @@
 """The screen of `jobtide top`: one cycle's metrics as tables of pools, owners, jobs and sources."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ from jobtide.metrics.catalogue.entries import GroupKind, Totals
 from jobtide.metrics.group_paths import OWN_PART, GroupPath, PoolPath, SourcePath, parse_group
 from jobtide.tools.formatting import printable
 from jobtide.tools.top.idlest import basis, idle_cores
+from jobtide.tools.top.owners import OwnerDetails
 from jobtide.tools.top.use import CoveredUse, GroupUse, group_use
 
 _MAX_ROWS = 8
@@ -21,9 +23,13 @@ _LOW_EFFICIENCY_PERCENT = 50
 
 
 def cycle_view(
-    cycle: int, values: Mapping[str, float], prefix: str, jobs: Sequence[JobEfficiency]
+    cycle: int,
+    values: Mapping[str, float],
+    prefix: str,
+    jobs: Sequence[JobEfficiency],
+    details: Mapping[GroupPath, OwnerDetails],
 ) -> RenderableType:
-    """The screen for a cycle, from its values by path and the jobs to list."""
+    """The screen for a cycle, from its values by path, the jobs to list and its owners' details."""
     groups: dict[GroupPath, Totals] = {}
     sources: dict[SourcePath, Totals] = {}
     by_group_path = _by_group_path(values, prefix)
@@ -39,7 +45,11 @@ def cycle_view(
         # This is said at the top because a small terminal cuts off the table of sources.
         parts.append(Text(f"sources down: {down}", "bold red"))
     for pool in sorted({group.pool for group in groups}):
-        parts += [Text(), _pool_summary(pool, groups), _owners_table(pool, groups)]
+        parts += [
+            Text(),
+            _pool_summary(pool, groups, details),
+            _owners_table(pool, groups, details),
+        ]
     if jobs:
         parts += [Text(), _jobs_table(jobs)]
     return Group(*parts, Text(), _sources_table(sources))
@@ -70,7 +80,17 @@ def _cell(value: float | None, unit: str = "", digits: int = 0) -> str:
     return "-" if value is None else f"{value:,.{digits}f}{unit}"
 
 
-def _pool_summary(pool: PoolPath, groups: Mapping[GroupPath, Totals]) -> Text:
+def _age(seconds: float) -> str:
+    """Rounded up to one unit, since the table has little room."""
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * length:
+            return f"{math.ceil(seconds / length)}{unit}"
+    return f"{math.ceil(seconds)}s"
+
+
+def _pool_summary(
+    pool: PoolPath, groups: Mapping[GroupPath, Totals], details: Mapping[GroupPath, OwnerDetails]
+) -> Text:
     def series_of(kind: GroupKind) -> Totals:
         return groups.get(GroupPath(pool, kind.path), {})
 
@@ -88,8 +108,13 @@ def _pool_summary(pool: PoolPath, groups: Mapping[GroupPath, Totals]) -> Text:
         else f"{name} not measured"
         for name, figure in (("efficiency", use.lifetime), ("use now", use.now))
     ]
+    ages = [each.oldest_sample_seconds for path, each in details.items() if path.pool == pool]
+    oldest = max(ages, default=0)
+    heading = Text.assemble((" ".join(pool), "bold cyan"))
+    if oldest:
+        heading.append(f"  samples up to {_age(oldest)} old")
     lines = ("; ".join(each) for each in (facts, figures) if each)
-    return Text.assemble((" ".join(pool), "bold cyan"), "\n", "\n".join(lines))
+    return Text.assemble(heading, "\n", "\n".join(lines))
 
 
 def _share(figure: CoveredUse | None, use: GroupUse) -> str:
@@ -103,17 +128,22 @@ def _figure_cells(figure: CoveredUse | None, use: GroupUse) -> tuple[Text, str]:
     return Text(_cell(figure.percent, " %"), style), _share(figure, use)
 
 
-def _owners_table(pool: PoolPath, groups: Mapping[GroupPath, Totals]) -> Table:
+def _owners_table(
+    pool: PoolPath, groups: Mapping[GroupPath, Totals], details: Mapping[GroupPath, OwnerDetails]
+) -> Table:
     """The owners that hold cores, those with the most idle cores first."""
     owners: dict[str, GroupUse] = {}
+    ages: dict[str, str] = {}
     for group, series in groups.items():
         is_owner_in_pool = group.kind == kinds.OWNER.path and group.pool == pool
         if is_owner_in_pool and (series.get("cores") or series.get("Cores")):
             now_series = groups.get(GroupPath(pool, kinds.NOW_OWNER.path, group.name), {})
-            owners[group.name or ""] = group_use(series, now_series)
+            name, known = group.name or "", details.get(group, OwnerDetails())
+            owners[name] = group_use(series, now_series, sum(known.excess_cores.values()))
+            ages[name] = _age(known.oldest_sample_seconds) if known.oldest_sample_seconds else ""
     names = sorted(owners, key=lambda name: (-(owners[name].idle_cores() or 0), name))
     table = _new_table(
-        "owner", "cores", "efficiency", "measured", "use now", "measured", "idle cores"
+        "owner", "cores", "efficiency", "measured", "use now", "measured", "idle cores", "age"
     )
     for name in names[:_MAX_ROWS]:
         use = owners[name]
@@ -123,6 +153,7 @@ def _owners_table(pool: PoolPath, groups: Mapping[GroupPath, Totals]) -> Table:
             *_figure_cells(use.lifetime, use),
             *_figure_cells(use.now, use),
             _cell(use.idle_cores(), digits=1),
+            ages[name],
         )
     _add_count_of_hidden_rows(table, len(owners))
     return table

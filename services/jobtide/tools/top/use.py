@@ -10,9 +10,11 @@ class CoveredUse(NamedTuple):
 
     percent: float
     cores: float
+    # The part of the use that is beyond what its own job holds.
+    excess_cores: float = 0
 
     def idle_cores(self) -> float:
-        return max(self.cores * (1 - self.percent / 100), 0)
+        return max(self.cores * (1 - self.percent / 100) + self.excess_cores, 0)
 
 
 class GroupUse(NamedTuple):
@@ -32,7 +34,7 @@ class GroupUse(NamedTuple):
         return best.idle_cores() if best else None
 
 
-def group_use(series: Totals, now_series: Totals) -> GroupUse:
+def group_use(series: Totals, now_series: Totals, excess_cores: float = 0) -> GroupUse:
     """From a group's lifetime series, and those beneath `now`."""
     cores = series.get("cores", series.get("Cores"))
     lifetime = now = None
@@ -40,5 +42,5 @@ def group_use(series: Totals, now_series: Totals) -> GroupUse:
         # The legacy rules measure every job, and write no `measuredcores`.
         lifetime = CoveredUse(series["efficiency"], series.get("measuredcores", cores or 0))
     if (held := now_series.get("cores_held")) and "cores_used" in now_series:
-        now = CoveredUse(100 * now_series["cores_used"] / held, held)
+        now = CoveredUse(100 * now_series["cores_used"] / held, held, excess_cores)
     return GroupUse(cores, lifetime, now)

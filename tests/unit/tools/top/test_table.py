@@ -7,7 +7,7 @@ from tests.support.ads import NOW, Cluster, P, collected, job, slot
 def screen(values):
     console = Console(width=100)
     with console.capture() as capture:
-        console.print(cycle_view(NOW, values, "collect", []))
+        console.print(cycle_view(NOW, values, "collect", [], {}))
     return [" ".join(line.split()) for line in capture.get().splitlines()[1:]]
 
 
@@ -18,7 +18,7 @@ def test_the_screen_has_each_pool_with_its_owners_and_the_sources_that_are_down_
         "condor site cm_example_org",
         "slots 1 busy, 0 idle; cpus 4 busy, 0 idle; coverage 100 % of jobs",
         "efficiency 22 % over 4 of 4 cores; use now not measured",
-        "owner cores efficiency measured use now measured idle cores",
+        "owner cores efficiency measured use now measured idle cores age",
         "ana 4 22 % 4 of 4 - - 3.1",
         "source state ads seconds",
         "schedd b DOWN - 0.00",
