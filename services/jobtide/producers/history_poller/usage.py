@@ -7,6 +7,8 @@ from jobtide.producers.history_poller.history_ad import REMOVED, HistoryAd
 
 # A run is longer than its program's life by the time that it takes to start and to clean up.
 _SLACK_SECONDS = 60
+# The schedd's clock may have been set while the job was in the queue.
+_CLOCK_SLACK_SECONDS = 86400
 _CPU_ATTRIBUTES = frozenset(
     {"CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu", "RemoteUserCpu", "RemoteSysCpu"}
 )
@@ -25,7 +27,7 @@ class HistoryUsage(Struct, frozen=True, kw_only=True, gc=False):
 
 
 def job_usage(ad: HistoryAd) -> HistoryUsage:
-    wall = ad.wall_seconds if ad.wall_seconds is not None and ad.wall_seconds >= 0 else None
+    wall = _wall_seconds(ad)
     cpu_seconds, is_last_run_only = _cpu_seconds(ad)
     if not holds_slot(ad.universe):
         # HTCondor leaves the CPU time of a scheduler or grid job at 0, whatever it uses.
@@ -55,6 +57,17 @@ def job_usage(ad: HistoryAd) -> HistoryUsage:
         cpu_seconds=cpu_seconds,
         measured_core_seconds=measured if is_partial and cpu_seconds is not None else None,
     )
+
+
+def _wall_seconds(ad: HistoryAd) -> float | None:
+    """The time of all runs, unless it is negative or longer than the job has existed."""
+    wall = ad.wall_seconds
+    if wall is None or wall < 0:
+        return None
+    began = min(filter(None, (ad.submit_epoch, ad.start_epoch)), default=None)
+    if began and ad.end_epoch and wall > ad.end_epoch - began + _CLOCK_SLACK_SECONDS:
+        return None
+    return wall
 
 
 def slot_names(ad: HistoryAd) -> list[str]:

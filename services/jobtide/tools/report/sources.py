@@ -107,6 +107,9 @@ class PoolJobs(FinishedJobSource):
 
         collector_answers, schedds = self._source.find_schedds()
         wanted = {answer.pool.label for answer in collector_answers}
+        # A schedd that is shut down takes its ad out of the collector, so it never fails to answer.
+        if not schedds and not any(answer.error for answer in collector_answers):
+            self.missing.append("The collector lists no schedd, so no history could be read.")
         with ThreadPoolExecutor(settings.condor.parallel) as threads:
             for answer in chain(collector_answers, threads.map(read_history, schedds)):
                 if answer.error:

@@ -162,3 +162,7 @@ def test_a_memory_request_that_follows_usage_is_a_gap_without_the_slots_size():
 
 def test_the_slots_cores_count_whatever_the_request_has_become():
     assert event(RequestCpus="/Expr(NumJobStarts * 8)/").cores == 2
+
+
+def test_a_wall_time_that_is_longer_than_the_jobs_life_is_a_gap():
+    assert event(RemoteWallClockTime=1_750_000_000).core_seconds is None
