@@ -78,7 +78,7 @@ class SlurmLoad:
         self._seated = {}
         self._due = {(node, cores): 0 for node in nodes for cores in node.seats[1:]}
 
-    def heartbeat(self):
+    def advance(self):
         for (node, cores), due in self._due.items():
             allocation = self._seated.get(cores)
             # No watcher can know of a job that began and ended while it was dead.

@@ -30,12 +30,12 @@ class Outcome(NamedTuple):
 
 
 @contextmanager
-def repeating(turn, pause):
+def repeating(action, pause):
     stop = threading.Event()
 
     def repeat():
         while not stop.wait(pause):
-            turn()
+            action()
 
     with ThreadPoolExecutor(1) as thread:
         done = thread.submit(repeat)
@@ -60,13 +60,17 @@ def run(folder, servers, number, seed, plant=False, say=print):
         sources = SimulatedSource(), rig.pool.source()
         rig.start_all()
         tap = stack.enter_context(closing(Tap(rig.deployment.settings)))
-        stack.enter_context(repeating(tap.turn, 0.1))
+        stack.enter_context(repeating(tap.advance, 0.1))
         slurm, vitals = SlurmLoad(rig.nodes, Random(seed), tap.was_sampled), Vitals(rig)
 
         def whole_cycle(after):
             return min((c for c, v in tap.cycles().items() if c > after and is_whole(v)), default=0)
 
-        with repeating(slurm.turn, 0.2), repeating(rig.pool.end_jobs, 2), repeating(vitals.turn, 1):
+        with (
+            repeating(slurm.advance, 0.2),
+            repeating(rig.pool.end_jobs, 2),
+            repeating(vitals.advance, 1),
+        ):
             first = eventually(lambda: whole_cycle(0), 180)
             _inject(Faults(rig, tap), number, Random(seed), say)
             mended = time.time()

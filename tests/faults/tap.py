@@ -41,7 +41,7 @@ class Tap:
             ]
         )
 
-    def heartbeat(self):
+    def advance(self):
         for message in self._consumer.consume(5000, 0.2):
             if not message.error():
                 with contextlib.suppress(codec.UndecodableError):

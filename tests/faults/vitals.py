@@ -37,7 +37,7 @@ class Vitals:
         self._rig = rig
         self._idle = set()
 
-    def heartbeat(self):
+    def advance(self):
         processors = [each for each in self._rig.services.items() if "processor" in each[0]]
         if any(self._is_quiet(*each) for each in processors):
             self._find_idle_processors()
