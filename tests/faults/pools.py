@@ -68,4 +68,5 @@ class RealPool:
             yield
 
 
-_UNSETTLED = 'State == "Claimed" && Activity != "Busy"'
+# In a job's first 20 s, its slot's CPUsUsage is a placeholder.
+_UNSETTLED = 'State == "Claimed" && (Activity != "Busy" || MyCurrentTime - JobStart < 25)'
