@@ -29,7 +29,8 @@ def record(folder, minutes, suite, checkout, plant):
         faults = faults_for(checkout, minutes)
         right = copy_code(checkout, stack.enter_context(scratch()), faults if plant else ())
         wrong = copy_code(checkout, stack.enter_context(scratch()), faults)
-        kafka, graphite = start(KafkaFromJars), start(Graphite, f"{INTERVAL}s:1d")
+        kafka = start(KafkaFromJars, _use_default_session)
+        graphite = start(Graphite, f"{INTERVAL}s:1d")
         pools = Pools(stack, suite, scale=min(1, minutes / FULL_MINUTES))
         deployments = []
         for name, code in {PLAIN: right, WATCHED: right, PLANTED: wrong}.items():
@@ -83,6 +84,11 @@ def record(folder, minutes, suite, checkout, plant):
         (folder / "run.json").write_text(json.dumps(facts))
         for each in deployments:
             (folder / f"{each.name}.json").write_text(json.dumps(each.results(minutes)))
+
+
+def _use_default_session(properties):
+    """With the tests' 4 s, an overloaded machine makes the broker drop out of its own cluster."""
+    del properties["broker.session.timeout.ms"], properties["broker.heartbeat.interval.ms"]
 
 
 def _sleep_until_next_reading():

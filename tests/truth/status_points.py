@@ -71,7 +71,7 @@ def share_points(pool, recording, cycle):
         is_group = any(ad and ad["IsAccountingGroup"] for ad in shares)
         path = f"{pool_path(pool)}.priority.{'group' if is_group else 'user'}.{name_in_path(name)}"
         # The negotiator stops telling the collector of a user who has no jobs.
-        is_due = is_group or all(ad and ad["WeightedResourcesUsed"] for ad in shares)
+        is_due = is_group or all(_has_running_jobs(each, pool, name) for each in readings)
         for series, attribute in (_GROUP_FIGURES if is_group else _USER_FIGURES).items():
             values = [ad[attribute] for ad in shares if ad and ad[attribute] is not None]
             if name == "<none>" and series == "used":
@@ -79,6 +79,13 @@ def share_points(pool, recording, cycle):
                 values = [_used_by_all(each.shares[pool]) for each in readings]
             is_known = len(values) == len(readings) and not recording.is_starting(cycle)
             yield one_of(f"{path}.{series}", values, _USERPRIO, is_due and is_known)
+
+
+def _has_running_jobs(reading, pool, user):
+    ads = reading.ads(pool, "Submitter").values()
+    slots = reading.ads(pool, "Machine").values()
+    has_slot = any(ad["AccountingGroup"] == user for ad in slots)
+    return has_slot and any(ad["Name"] == user and ad["RunningJobs"] for ad in ads)
 
 
 def _used_by_all(shares):
