@@ -9,7 +9,7 @@ from subprocess import CalledProcessError
 
 from tests.servers import call, scratch
 from tests.servers.cgroups import OwnCgroups
-from tests.servers.condor import CondorPool
+from tests.servers.condor import STABLE, CondorPool
 from tests.truth.loads import (
     AP1,
     AWAY,
@@ -69,8 +69,10 @@ class Pools:
         self.folder = stack.enter_context(scratch())
         shutil.copy(Path(__file__).with_name("load.py"), self.folder)
         call("chown", "-R", "nobody", self.folder)
-        away = self._start(stack, suite, AWAY, "FLOCK_FROM = 127.0.0.1\n")
-        home = self._start(stack, suite, HOME, f"FLOCK_TO = {away.address}\n{_GROUPS}")
+        # 23.9 offers another pool's collector on its own host the session of its own master.
+        security = "SEC_USE_FAMILY_SESSION = false\n" if suite == STABLE else ""
+        away = self._start(stack, suite, AWAY, f"{security}FLOCK_FROM = 127.0.0.1\n")
+        home = self._start(stack, suite, HOME, f"{security}FLOCK_TO = {away.address}\n{_GROUPS}")
         # The pool that is flocked to comes first, which must not make it the schedd's home.
         self.by_name = {AWAY: away, HOME: home}
         self._interruptions = dict(INTERRUPTIONS)
