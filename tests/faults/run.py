@@ -71,7 +71,10 @@ def run(folder, servers, number, seed, plant=False, say=print):
             repeating(rig.pool.end_jobs, 2),
             repeating(vitals.advance, 1),
         ):
-            first = eventually(lambda: whole_cycle(0), 180)
+            # Until its watcher has started, a job is unknown and not silent.
+            eventually(slurm.are_all_sampled, 180)
+            watched = time.time()
+            first = eventually(lambda: whole_cycle(watched), 180)
             _inject(Faults(rig, tap), number, Random(seed), say)
             mended = time.time()
             stuck = lasting(lambda: [] if whole_cycle(mended) else ["no whole cycle follows"])
