@@ -54,6 +54,8 @@ def test_a_schedd_and_its_history_file_tell_what_each_kind_of_job_held(suite, tm
         pool.submit("0 3", request_memory="ifThenElse(MemoryUsage =!= undefined, MemoryUsage, 1)")
         eventually(lambda: len(pool.history()) == 4, seconds=240)
         wall = {ad["JobUniverse"]: ad["RemoteWallClockTime"] for ad in pool.history()}
+        (parallel,) = (ad for ad in pool.history() if ad["JobUniverse"] == 11)
+        parallel_cpu = parallel["RemoteUserCpu"] + parallel["RemoteSysCpu"]
         (tmp_path / "history").write_text(pool.run("condor_history", "-name", AP1, "-long"))
 
         for source in (("--pool", pool.address), ("--history", tmp_path / "history")):
@@ -66,7 +68,8 @@ def test_a_schedd_and_its_history_file_tell_what_each_kind_of_job_held(suite, tm
             assert summary["core_hours"] == pytest.approx((4 * wall[11] + 2 * wall[5]) / 3600)
             assert int(jobs["5"]["memory_requested_bytes"]) == 4 << 30
             if suite == CURRENT:
-                assert 2 <= float(jobs["11"]["cpu_seconds"]) <= 4
+                # The nodes use 2 s, but HTCondor's own figure sometimes lacks one of them.
+                assert 1 <= float(jobs["11"]["cpu_seconds"]) == parallel_cpu <= 4
             else:
                 assert jobs["11"]["not_in_efficiency"] == "no_cpu_time"
 
