@@ -14,7 +14,7 @@ from jobtide.events.lifecycle_builders import (
     task_state,
     whole_number,
 )
-from jobtide.producers.lifecycle_reporter.addresses import PARALLEL_JOB, execute_host, host_of
+from jobtide.producers.lifecycle_reporter.addresses import execute_host, host_of
 from jobtide.producers.lifecycle_reporter.entries import EventCode, LogEntry, with_resolved_times
 from jobtide.producers.lifecycle_reporter.log_state import Factory, LoggedJob, LogState, keep_recent
 from jobtide.producers.lifecycle_reporter.transitions import TRANSITIONS, apply_transition
@@ -67,7 +67,7 @@ class LogInterpreter:
             elif entry.code in _FACTORY_STATES:
                 yield from self._factory_events(entry, _FACTORY_STATES[entry.code])
             elif entry.code == EventCode.NODE_EXECUTE:
-                self._note_first_node(entry)
+                yield from self._first_node_events(entry, stack[-1].ad if stack else {})
             elif entry.code in TRANSITIONS and entry.cluster <= 0:
                 yield from self._jobless_node_events(entry)
             elif entry.code in TRANSITIONS and entry.proc >= 0:
@@ -86,8 +86,6 @@ class LogInterpreter:
         if TRANSITIONS[entry.code].is_final:
             state.queued_jobs.pop(key, None)
             keep_recent(state.ended_jobs, key, job)
-        if entry.address == PARALLEL_JOB:
-            yield from _total_of_parallel_job(job.identity, entry, ad)
         yield from _change_of_state(job, entry, following)
         if entry.code == EventCode.POST_SCRIPT_TERMINATED:
             # It is logged for proc 0, and is the verdict on all of the node's jobs.
@@ -123,10 +121,12 @@ class LogInterpreter:
             state.queued_jobs[numbered_key] = job
         yield from _change_of_state(job, entry, [])
 
-    def _note_first_node(self, entry: LogEntry) -> None:
+    def _first_node_events(self, entry: LogEntry, ad: dict[str, object]) -> Iterator[Event]:
+        """A parallel job shows here, since it may end before it has an execute event of its own."""
         job = self._state.queued_jobs.get(f"{entry.cluster}.{entry.proc}")
         if job and entry.subproc == 0:
             job.node = clean_text(execute_host(entry))
+            yield from _total_of_parallel_job(job.identity, entry, ad)
 
     def _open_factory(self, entry: LogEntry, identity: JobIdentity) -> Iterator[Event]:
         """Announce the factory that made this job, if it is its first."""

@@ -124,6 +124,13 @@ def test_a_factory_that_declares_its_total_has_it_until_it_is_removed(tmp_path):
     assert (task.jobs, task.progress_percent) == (1, 100)
 
 
+def test_a_parallel_job_that_ends_before_all_its_nodes_start_is_one_job(tmp_path):
+    ad = entry(28, body="Job ad\nTotalSubmitProcs = 2")
+    first_node = entry(14, body="Node 0 executing on host: <192.0.2.7:9618>")
+    task = the_task(log_events(tmp_path, entry(0), ad, first_node, ad, entry(5)))
+    assert (task.jobs, task.progress_percent) == (1, 100)
+
+
 def test_a_job_ends_in_the_second_pass_through_the_repeated_hour():
     task = the_task(reported_by_command(CASES / "clock-change.log", env=BERLIN))
     assert (states_of(task), task.updated_epoch) == ({"completed": 1}, 1792890600)
