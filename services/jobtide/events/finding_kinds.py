@@ -62,6 +62,15 @@ class FindingKind(StrEnum):
     ODD_LOG_ENTRY = ("odd_log_entry", "A job event log holds an entry that is not an event")
     REFUSED_EVENT = ("refused_event", "A lifecycle event has no task id, or a job's has no job id")
     OFFSET_EXPIRED = ("offset_expired", "Messages expired before they were read")
+    BACKLOG_FULL = (
+        "backlog_full",
+        "More waited for Kafka or carbon than the backlog holds, so its oldest part was dropped",
+    )
+    STATE_SET_ASIDE = (
+        "state_set_aside",
+        "Stored state could not be used, so the service went on without it",
+    )
+    NAME_CLASH = ("name_clash", "Two pollers claim one name; it says which setting to change")
     UNSTORABLE_METRIC = (
         "unstorable_metric",
         "carbon would refuse the path; only the legacy rules make such paths",

@@ -20,9 +20,13 @@ CounterName = Literal[
     "lines_sent",
     "samples_dropped",
     "events_dropped",
+    "polls_dropped",
+    "points_dropped",
+    "records_set_aside",
 ]
 GaugeName = Literal[
     "lag_messages",
+    "lag_seconds",
     "partitions_assigned",
     "poll_seconds",
     "sources_down",

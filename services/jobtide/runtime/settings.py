@@ -10,6 +10,8 @@ Positive = Annotated[int, Meta(gt=0, le=10**9)]
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
 Word = Annotated[str, Meta(min_length=1, max_length=1000)]
 Attribute = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*\Z")]
+# No credentials in it, since it appears in messages.
+Url = Annotated[str, Meta(pattern=r"^https?://[^@\s]+\Z")]
 GroupSwitch = Literal["owner", "account", "host", "schedd"]
 
 CARBON_PORT = 2003
@@ -57,6 +59,7 @@ class Condor(Section, frozen=True):
     timeout_seconds: Seconds | None = None
     parallel: Positive = 8
     label: Word | None = None
+    backlog_bytes: Annotated[int, Meta(ge=1 << 16)] = 256 << 20
 
 
 class Nodes(Section, frozen=True):
@@ -113,6 +116,9 @@ class Graphite(Section, frozen=True):
     address: Word | None = None
     prefix: Annotated[str, Meta(pattern=r"^[\w-]+(\.[\w-]+)*\Z", max_length=200)] = "collect"
     resend_seconds: Annotated[float, Meta(ge=0)] = 300
+    backlog_bytes: Annotated[int, Meta(ge=1 << 16)] = 256 << 20
+    render_url: Url | None = None
+    ascii_names: bool = False
 
     def __post_init__(self) -> None:
         if self.address:
@@ -128,8 +134,7 @@ class Topics(Section, frozen=True):
 
 
 class Registry(Section, frozen=True):
-    # No credentials in it, since it appears in messages.
-    url: Annotated[str, Meta(pattern=r"^https?://[^@\s]+\Z")] | None = None
+    url: Url | None = None
     user: Word | None = None
     password_file: Word | None = None
     ca_file: Word | None = None
