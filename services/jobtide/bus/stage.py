@@ -32,8 +32,18 @@ class Stage:
     """
 
     def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:
-        """Called for each record. It must not block. If it raises, the record is a dead letter."""
+        """Called for each record that keeps its class's limits. It must not block.
+
+        If it raises, the stage is dropped and health fails: see `Partition.recover`.
+        """
         raise NotImplementedError
+
+    def refused(self, event: Event, position: RecordPosition) -> Sequence[Event]:
+        """Called in place of `handle` for a record that breaks a limit, and so is a dead letter.
+
+        Any of the event's fields may be out of range. It is for a stage that counts its input.
+        """
+        return ()
 
     def due(self) -> float | None:
         """The Unix time from which it wants `tick`, if it does. Asked after each batch."""

@@ -20,6 +20,10 @@ class Event(Struct, kw_only=True, gc=False):
         """Whether it is sent with no value, which deletes its key from a compacted topic."""
         return False
 
+    def inconsistency(self) -> str | None:
+        """How its fields contradict each other, if they do. Each is within its own limits."""
+        return None
+
 
 def job_key(scheduler: str | None, pool: str | None, job_id: str) -> str:
     """A job's Kafka key. A GlobalJobId is unique; a Slurm job id needs its cluster's name."""

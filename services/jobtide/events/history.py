@@ -1,42 +1,52 @@
 """Jobs that have ended."""
 
 from jobtide.events.base import Event, job_key
+from jobtide.events.field_types import (
+    Amount,
+    Code,
+    Count,
+    Epoch,
+    Text,
+    Texts,
+    TotalBytes,
+    WholeEpoch,
+)
 
 
 class FinishedJob(Event, kw_only=True):
     """One job that has left its queue."""
 
-    scheduler: str
-    site: str
-    pool: str
-    job_id: str
-    status: str
+    scheduler: Text
+    site: Text
+    pool: Text
+    job_id: Text
+    status: Text
     failed: bool | None = None
-    exit_code: int | None = None
-    exit_signal: int | None = None
+    exit_code: Code | None = None
+    exit_signal: Code | None = None
     routed: bool = False
-    user: str | None = None
-    account: str | None = None
-    run_site: str | None = None
-    hosts: tuple[str, ...] = ()
-    submit_epoch: int | None = None
-    start_epoch: float | None = None
-    end_epoch: float
-    runs: int | None = None
-    cores: int | None = None
-    core_seconds: float | None = None
-    cpu_seconds: float | None = None
-    lost_core_seconds: float | None = None
-    runtime_seconds: float | None = None
-    requested_seconds: float | None = None
-    memory_requested_bytes: int | None = None
-    memory_used_bytes: int | None = None
-    gap_since_epoch: float | None = None
-    universe: int | None = None
-    slots: int | None = None
-    wall_seconds: float | None = None
-    measured_core_seconds: float | None = None
-    complete_after_epoch: float | None = None
+    user: Text | None = None
+    account: Text | None = None
+    run_site: Text | None = None
+    hosts: Texts = ()
+    submit_epoch: WholeEpoch | None = None
+    start_epoch: Epoch | None = None
+    end_epoch: Epoch
+    runs: Count | None = None
+    cores: Count | None = None
+    core_seconds: Amount | None = None
+    cpu_seconds: Amount | None = None
+    lost_core_seconds: Amount | None = None
+    runtime_seconds: Amount | None = None
+    requested_seconds: Amount | None = None
+    memory_requested_bytes: TotalBytes | None = None
+    memory_used_bytes: TotalBytes | None = None
+    gap_since_epoch: Epoch | None = None
+    universe: Code | None = None
+    slots: Count | None = None
+    wall_seconds: Amount | None = None
+    measured_core_seconds: Amount | None = None
+    complete_after_epoch: Epoch | None = None
 
     def key(self) -> str:
         # Slurm reuses its ids.

@@ -1,35 +1,45 @@
 """A task's jobs from submit to exit, told from both ends."""
 
 from jobtide.events.base import Event
+from jobtide.events.field_types import (
+    Code,
+    Count,
+    Epoch,
+    LongText,
+    Seconds,
+    Text,
+    Texts,
+    TotalBytes,
+)
 
 
 class JobStatus(Event, kw_only=True):
     """A job changed its state."""
 
-    id: str
-    task_id: str
-    job: str
-    reporter: str
-    epoch: float
-    state: str
-    job_id: str
-    sequence: int = 0
-    attempt: int | None = None
-    backend: str
-    owner: str | None = None
-    site: str | None = None
-    compute_element: str | None = None
-    node: str | None = None
-    exit_code: int | None = None
-    signal: int | None = None
-    reason: str | None = None
-    backend_code: int | None = None
-    backend_reason: str | None = None
-    sequence_epoch: float | None = None
-    after_cluster: int | None = None
-    step: str | None = None
-    rank: int | None = None
-    ranks: int | None = None
+    id: Text
+    task_id: Text
+    job: Text
+    reporter: Text
+    epoch: Epoch
+    state: Text
+    job_id: Text
+    sequence: Count = 0
+    attempt: Count | None = None
+    backend: Text
+    owner: Text | None = None
+    site: Text | None = None
+    compute_element: Text | None = None
+    node: Text | None = None
+    exit_code: Code | None = None
+    signal: Code | None = None
+    reason: Text | None = None
+    backend_code: Code | None = None
+    backend_reason: Text | None = None
+    sequence_epoch: Epoch | None = None
+    after_cluster: Count | None = None
+    step: Text | None = None
+    rank: Count | None = None
+    ranks: Count | None = None
 
     def key(self) -> str:
         return self.task_id
@@ -38,25 +48,25 @@ class JobStatus(Event, kw_only=True):
 class TaskMeta(Event, kw_only=True):
     """What a task is, or the state of the DAGMan job or factory that makes its jobs."""
 
-    id: str
-    task_id: str
-    reporter: str
-    epoch: float
-    owner: str | None = None
-    jobs: int | None = None
-    application: str | None = None
-    application_version: str | None = None
-    task_type: str | None = None
-    tool: str | None = None
-    submit_host: str | None = None
-    input_data_sets: tuple[str, ...] = ()
-    output_data_sets: tuple[str, ...] = ()
-    output_storage: str | None = None
-    target: str | None = None
-    link: str | None = None
-    task_state: str | None = None
-    cluster: int | None = None
-    sequence: int | None = None
+    id: Text
+    task_id: Text
+    reporter: Text
+    epoch: Epoch
+    owner: Text | None = None
+    jobs: Count | None = None
+    application: Text | None = None
+    application_version: Text | None = None
+    task_type: Text | None = None
+    tool: Text | None = None
+    submit_host: Text | None = None
+    input_data_sets: Texts = ()
+    output_data_sets: Texts = ()
+    output_storage: Text | None = None
+    target: Text | None = None
+    link: LongText | None = None
+    task_state: Text | None = None
+    cluster: Count | None = None
+    sequence: Count | None = None
 
     def key(self) -> str:
         return self.task_id
@@ -65,16 +75,16 @@ class TaskMeta(Event, kw_only=True):
 class JobMeta(Event, kw_only=True):
     """What a job is."""
 
-    id: str
-    task_id: str
-    job: str
-    reporter: str
-    epoch: float
-    input_data_sets: tuple[str, ...] = ()
-    output_data_sets: tuple[str, ...] = ()
-    target: str | None = None
-    events_requested: int | None = None
-    pilot: str | None = None
+    id: Text
+    task_id: Text
+    job: Text
+    reporter: Text
+    epoch: Epoch
+    input_data_sets: Texts = ()
+    output_data_sets: Texts = ()
+    target: Text | None = None
+    events_requested: Count | None = None
+    pilot: Text | None = None
 
     def key(self) -> str:
         return self.task_id
@@ -83,21 +93,21 @@ class JobMeta(Event, kw_only=True):
 class JobProcessing(Event, kw_only=True):
     """What a wrapped command used, whether or not it failed."""
 
-    id: str
-    task_id: str
-    job: str
-    reporter: str
-    epoch: float
-    attempt: int | None = None
-    wall_seconds: float
-    user_cpu_seconds: float
-    system_cpu_seconds: float
-    peak_memory_bytes: int | None = None
-    events_processed: int | None = None
-    files_processed: int | None = None
-    job_id: str | None = None
-    step: str | None = None
-    rank: int | None = None
+    id: Text
+    task_id: Text
+    job: Text
+    reporter: Text
+    epoch: Epoch
+    attempt: Count | None = None
+    wall_seconds: Seconds
+    user_cpu_seconds: Seconds
+    system_cpu_seconds: Seconds
+    peak_memory_bytes: TotalBytes | None = None
+    events_processed: Count | None = None
+    files_processed: Count | None = None
+    job_id: Text | None = None
+    step: Text | None = None
+    rank: Count | None = None
 
     def key(self) -> str:
         return self.task_id

@@ -1,10 +1,25 @@
 """What the kernel knows: cgroups, steps, and jobs across their nodes."""
 
 from collections.abc import Hashable
+from typing import Annotated
 
 from msgspec import Struct
 
 from jobtide.events.base import Event, job_key
+from jobtide.events.field_types import (
+    MANY,
+    Amount,
+    Bytes,
+    Cores,
+    Count,
+    Epoch,
+    Gpus,
+    LongText,
+    Seconds,
+    Text,
+    Texts,
+    TotalBytes,
+)
 from jobtide.events.observations import Observation, SourceKey
 from jobtide.runtime.services import AGGREGATOR
 
@@ -12,40 +27,40 @@ from jobtide.runtime.services import AGGREGATOR
 class TaskCounters(Struct, kw_only=True):
     """One task of a step."""
 
-    task: int
-    cpu_seconds: float | None = None
-    user_cpu_seconds: float | None = None
-    system_cpu_seconds: float | None = None
-    rss_bytes: int | None = None
-    memory_bytes: int | None = None
-    memory_peak_bytes: int | None = None
-    virtual_bytes: int | None = None
-    major_faults: int | None = None
-    oom_kills: int | None = None
+    task: Count
+    cpu_seconds: Seconds | None = None
+    user_cpu_seconds: Seconds | None = None
+    system_cpu_seconds: Seconds | None = None
+    rss_bytes: Bytes | None = None
+    memory_bytes: Bytes | None = None
+    memory_peak_bytes: Bytes | None = None
+    virtual_bytes: TotalBytes | None = None
+    major_faults: Count | None = None
+    oom_kills: Count | None = None
 
 
 class CgroupStart(Event, kw_only=True):
     """A job or step began on a node."""
 
-    scheduler: str
-    site: str | None = None
-    cluster: str
-    node: str
-    job_id: str
-    step: str | None = None
-    uid: int | None = None
-    user: str | None = None
-    start_epoch: float
-    created_epoch: float
-    epoch: float
-    interval_seconds: float | None = None
+    scheduler: Text
+    site: Text | None = None
+    cluster: Text
+    node: Text
+    job_id: Text
+    step: Text | None = None
+    uid: Count | None = None
+    user: Text | None = None
+    start_epoch: Epoch
+    created_epoch: Epoch
+    epoch: Epoch
+    interval_seconds: Seconds | None = None
     found_at_start_up: bool = False
-    cpus: tuple[int, ...] | None = None
-    mems: tuple[int, ...] | None = None
-    memory_limit_bytes: int | None = None
-    memory_soft_limit_bytes: int | None = None
-    devices: tuple[str, ...] | None = None
-    gpus: tuple[str, ...] | None = None
+    cpus: Annotated[tuple[Cores, ...], MANY] | None = None
+    mems: Annotated[tuple[Cores, ...], MANY] | None = None
+    memory_limit_bytes: Bytes | None = None
+    memory_soft_limit_bytes: Bytes | None = None
+    devices: Texts | None = None
+    gpus: Texts | None = None
 
     def key(self) -> str:
         return job_key(self.scheduler, self.cluster, self.job_id)
@@ -54,31 +69,31 @@ class CgroupStart(Event, kw_only=True):
 class CgroupSample(Event, kw_only=True):
     """The counters of a job or step on a node."""
 
-    scheduler: str
-    site: str | None = None
-    cluster: str
-    node: str
-    job_id: str
-    step: str | None = None
-    uid: int | None = None
-    user: str | None = None
-    start_epoch: float
-    created_epoch: float
-    epoch: float
-    interval_seconds: float | None = None
-    cpu_seconds: float | None = None
-    user_cpu_seconds: float | None = None
-    system_cpu_seconds: float | None = None
-    rss_bytes: int | None = None
-    memory_bytes: int | None = None
-    memory_peak_bytes: int | None = None
-    virtual_bytes: int | None = None
-    major_faults: int | None = None
-    oom_kills: int | None = None
-    cores: int | None = None
-    memory_limit_bytes: int | None = None
-    gpu_count: int | None = None
-    tasks: tuple[TaskCounters, ...] = ()
+    scheduler: Text
+    site: Text | None = None
+    cluster: Text
+    node: Text
+    job_id: Text
+    step: Text | None = None
+    uid: Count | None = None
+    user: Text | None = None
+    start_epoch: Epoch
+    created_epoch: Epoch
+    epoch: Epoch
+    interval_seconds: Seconds | None = None
+    cpu_seconds: Seconds | None = None
+    user_cpu_seconds: Seconds | None = None
+    system_cpu_seconds: Seconds | None = None
+    rss_bytes: Bytes | None = None
+    memory_bytes: Bytes | None = None
+    memory_peak_bytes: Bytes | None = None
+    virtual_bytes: TotalBytes | None = None
+    major_faults: Count | None = None
+    oom_kills: Count | None = None
+    cores: Cores | None = None
+    memory_limit_bytes: Bytes | None = None
+    gpu_count: Gpus | None = None
+    tasks: Annotated[tuple[TaskCounters, ...], MANY] = ()
     populated: bool | None = None
 
     def key(self) -> str:
@@ -88,31 +103,31 @@ class CgroupSample(Event, kw_only=True):
 class CgroupEnd(Event, kw_only=True):
     """A job or step ended on a node."""
 
-    scheduler: str
-    site: str | None = None
-    cluster: str
-    node: str
-    job_id: str
-    step: str | None = None
-    uid: int | None = None
-    user: str | None = None
-    start_epoch: float
-    created_epoch: float
-    epoch: float
-    interval_seconds: float | None = None
-    cpu_seconds: float | None = None
-    user_cpu_seconds: float | None = None
-    system_cpu_seconds: float | None = None
-    rss_bytes: int | None = None
-    memory_bytes: int | None = None
-    memory_peak_bytes: int | None = None
-    virtual_bytes: int | None = None
-    major_faults: int | None = None
-    oom_kills: int | None = None
-    cores: int | None = None
-    memory_limit_bytes: int | None = None
-    gpu_count: int | None = None
-    tasks: tuple[TaskCounters, ...] = ()
+    scheduler: Text
+    site: Text | None = None
+    cluster: Text
+    node: Text
+    job_id: Text
+    step: Text | None = None
+    uid: Count | None = None
+    user: Text | None = None
+    start_epoch: Epoch
+    created_epoch: Epoch
+    epoch: Epoch
+    interval_seconds: Seconds | None = None
+    cpu_seconds: Seconds | None = None
+    user_cpu_seconds: Seconds | None = None
+    system_cpu_seconds: Seconds | None = None
+    rss_bytes: Bytes | None = None
+    memory_bytes: Bytes | None = None
+    memory_peak_bytes: Bytes | None = None
+    virtual_bytes: TotalBytes | None = None
+    major_faults: Count | None = None
+    oom_kills: Count | None = None
+    cores: Cores | None = None
+    memory_limit_bytes: Bytes | None = None
+    gpu_count: Gpus | None = None
+    tasks: Annotated[tuple[TaskCounters, ...], MANY] = ()
     final: bool = False
 
     def key(self) -> str:
@@ -125,37 +140,37 @@ NodeEvent = CgroupStart | CgroupSample | CgroupEnd
 class StepStats(Event, kw_only=True):
     """One step across its nodes, as sstat gives it."""
 
-    scheduler: str
-    cluster: str
-    job_id: str
-    step: str
-    user: str | None = None
-    job_start_epoch: float
-    start_epoch: float
-    epoch: float
+    scheduler: Text
+    cluster: Text
+    job_id: Text
+    step: Text
+    user: Text | None = None
+    job_start_epoch: Epoch
+    start_epoch: Epoch
+    epoch: Epoch
     ended: bool = False
-    nodes: int
-    tasks: int
-    cores: int | None = None
-    cpu_seconds: float | None = None
-    oom_kills: int | None = None
-    max_rss_bytes: int | None = None
-    max_rss_node: str | None = None
-    max_rss_task: int | None = None
-    ave_rss_bytes: float | None = None
-    max_virtual_bytes: int | None = None
-    max_virtual_node: str | None = None
-    max_virtual_task: int | None = None
-    ave_virtual_bytes: float | None = None
-    max_pages: int | None = None
-    max_pages_node: str | None = None
-    max_pages_task: int | None = None
-    ave_pages: float | None = None
-    min_cpu_seconds: float | None = None
-    min_cpu_node: str | None = None
-    min_cpu_task: int | None = None
-    ave_cpu_seconds: float | None = None
-    silent_nodes: tuple[str, ...] = ()
+    nodes: Count
+    tasks: Count
+    cores: Count | None = None
+    cpu_seconds: Amount | None = None
+    oom_kills: Count | None = None
+    max_rss_bytes: TotalBytes | None = None
+    max_rss_node: Text | None = None
+    max_rss_task: Count | None = None
+    ave_rss_bytes: Amount | None = None
+    max_virtual_bytes: TotalBytes | None = None
+    max_virtual_node: Text | None = None
+    max_virtual_task: Count | None = None
+    ave_virtual_bytes: Amount | None = None
+    max_pages: Count | None = None
+    max_pages_node: Text | None = None
+    max_pages_task: Count | None = None
+    ave_pages: Amount | None = None
+    min_cpu_seconds: Amount | None = None
+    min_cpu_node: Text | None = None
+    min_cpu_task: Count | None = None
+    ave_cpu_seconds: Amount | None = None
+    silent_nodes: Texts = ()
 
     def key(self) -> str:
         return job_key(self.scheduler, self.cluster, self.job_id)
@@ -164,21 +179,21 @@ class StepStats(Event, kw_only=True):
 class JobUsage(Observation, kw_only=True):
     """One running job's total across its nodes, in one cycle."""
 
-    scheduler: str
-    site: str | None = None
-    cluster: str
-    job_id: str
-    user: str | None = None
-    start_epoch: float
-    nodes: tuple[str, ...] = ()
-    node_cores: tuple[int | None, ...] = ()
-    node_cpu_seconds: tuple[float | None, ...] = ()
-    node_window_seconds: tuple[float | None, ...] = ()
-    silent_nodes: tuple[str, ...] = ()
-    used_cores: float | None = None
-    rss_bytes: int | None = None
-    memory_limit_bytes: int | None = None
-    gpus: int | None = None
+    scheduler: Text
+    site: Text | None = None
+    cluster: Text
+    job_id: Text
+    user: Text | None = None
+    start_epoch: Epoch
+    nodes: Texts = ()
+    node_cores: Annotated[tuple[Cores | None, ...], MANY] = ()
+    node_cpu_seconds: Annotated[tuple[Seconds | None, ...], MANY] = ()
+    node_window_seconds: Annotated[tuple[Seconds | None, ...], MANY] = ()
+    silent_nodes: Texts = ()
+    used_cores: Amount | None = None
+    rss_bytes: TotalBytes | None = None
+    memory_limit_bytes: TotalBytes | None = None
+    gpus: Count | None = None
 
     def key(self) -> str:
         return job_key(self.scheduler, self.cluster, self.job_id)
@@ -189,11 +204,17 @@ class JobUsage(Observation, kw_only=True):
     def identity(self) -> Hashable:
         return self.key()
 
+    def inconsistency(self) -> str | None:
+        lists = self.node_cores, self.node_cpu_seconds, self.node_window_seconds
+        if not self.nodes or any(len(each) != len(self.nodes) for each in lists):
+            return "a JobUsage needs at least one node, and one figure of each kind for each node"
+        return None
+
 
 class JobState(Event, kw_only=True):
     """The step aggregator's memory of one job."""
 
-    job_key: str
+    job_key: LongText
     state: bytes | None = None
 
     def key(self) -> str:

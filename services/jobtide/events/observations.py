@@ -2,10 +2,29 @@
 
 from collections.abc import Hashable
 from sys import intern
+from typing import Annotated
 
 from msgspec import Struct
 
 from jobtide.events.base import Event
+from jobtide.events.field_types import (
+    MANY,
+    AdBytes,
+    AdCores,
+    AdEpoch,
+    AdUsage,
+    Bytes,
+    Code,
+    Count,
+    Gpus,
+    LongText,
+    PartitionCount,
+    Seconds,
+    Size,
+    Text,
+    Texts,
+    WholeEpoch,
+)
 
 # A Source's kind and name. It is a plain tuple because one is made for every observation.
 SourceKey = tuple[str, str]
@@ -18,8 +37,8 @@ class Observation(Event, kw_only=True):
     the poll's PollEnd. It needs nothing of a subclass but what is declared here.
     """
 
-    cycle: int
-    poll_id: str
+    cycle: WholeEpoch
+    poll_id: Text
 
     def source(self) -> SourceKey:
         """The kind and name of the source under which the poll's PollEnd counts this event.
@@ -46,30 +65,30 @@ class Observation(Event, kw_only=True):
 class Slot(Observation, kw_only=True):
     """One slot ad, as the collector gave it in one poll."""
 
-    site: str
-    pool: str
-    position: int
+    site: Text
+    pool: Text
+    position: Count
     superseded: bool = False
-    name: str | None = None
-    state: str | None = None
-    activity: str | None = None
+    name: Text | None = None
+    state: Text | None = None
+    activity: Text | None = None
     healthy: bool | None = None
     partitionable: bool = False
-    cpus: int | None = None
-    job_id: str | None = None
-    remote_owner: str | None = None
-    accounting_group: str | None = None
-    collector_host: str | None = None
-    used_cores: float | None = None
-    memory_bytes: int | None = None
-    rss_bytes: int | None = None
-    gpus: int | None = None
-    used_gpus: float | None = None
-    unreadable: tuple[str, ...] = ()
+    cpus: AdCores | None = None
+    job_id: Text | None = None
+    remote_owner: Text | None = None
+    accounting_group: Text | None = None
+    collector_host: Text | None = None
+    used_cores: AdUsage | None = None
+    memory_bytes: Bytes | None = None
+    rss_bytes: AdBytes | None = None
+    gpus: Gpus | None = None
+    used_gpus: AdUsage | None = None
+    unreadable: Texts = ()
     backfill: bool = False
-    published_epoch: int | None = None
-    job_start_epoch: int | None = None
-    activity_epoch: int | None = None
+    published_epoch: AdEpoch | None = None
+    job_start_epoch: AdEpoch | None = None
+    activity_epoch: AdEpoch | None = None
 
     def key(self) -> str:
         return self.job_id or self.name or ""
@@ -94,37 +113,37 @@ class Slot(Observation, kw_only=True):
 class Job(Observation, kw_only=True):
     """One running job, as its schedd gave it in one poll."""
 
-    site: str
-    pool: str
-    schedd: str
-    polled_epoch: int
-    job_id: str
-    status: int
-    universe: int | None = None
-    owner: str | None = None
-    remote_host: str | None = None
-    remote_pool: str | None = None
-    acct_group: str | None = None
-    accounting_group: str | None = None
-    queue: str | None = None
-    user_cpu_seconds: float | None = None
-    system_cpu_seconds: float | None = None
-    sampled_age_seconds: int | None = None
-    first_start_epoch: int | None = None
-    run_start_epoch: int | None = None
-    server_epoch: int | None = None
-    matched_cpus: int | None = None
-    rss_bytes: int | None = None
-    used_gpus: float | None = None
-    unreadable: tuple[str, ...] = ()
-    executing_epoch: int | None = None
-    shadow_start_epoch: int | None = None
-    ended_runs_seconds: float | None = None
+    site: Text
+    pool: Text
+    schedd: Text
+    polled_epoch: AdEpoch
+    job_id: Text
+    status: Code
+    universe: Code | None = None
+    owner: Text | None = None
+    remote_host: Text | None = None
+    remote_pool: Text | None = None
+    acct_group: Text | None = None
+    accounting_group: Text | None = None
+    queue: Text | None = None
+    user_cpu_seconds: AdUsage | None = None
+    system_cpu_seconds: AdUsage | None = None
+    sampled_age_seconds: Code | None = None
+    first_start_epoch: AdEpoch | None = None
+    run_start_epoch: AdEpoch | None = None
+    server_epoch: AdEpoch | None = None
+    matched_cpus: AdCores | None = None
+    rss_bytes: AdBytes | None = None
+    used_gpus: AdUsage | None = None
+    unreadable: Texts = ()
+    executing_epoch: AdEpoch | None = None
+    shadow_start_epoch: AdEpoch | None = None
+    ended_runs_seconds: AdUsage | None = None
     is_start_counted: bool = False
-    docker: str | None = None
-    slot_count: int | None = None
-    checkpoint_number: int | None = None
-    condor_version: str | None = None
+    docker: Text | None = None
+    slot_count: Count | None = None
+    checkpoint_number: Code | None = None
+    condor_version: Text | None = None
 
     def key(self) -> str:
         return self.job_id
@@ -150,14 +169,14 @@ class Job(Observation, kw_only=True):
 class Source(Struct, kw_only=True):
     """How one source, such as a collector or a schedd, answered one poll."""
 
-    kind: str
-    name: str
-    site: str
-    error: str | None = None
-    seconds: float = 0.0
-    ads: int = 0
-    skipped: int = 0
-    events: int = 0
+    kind: Text
+    name: Text
+    site: Text
+    error: LongText | None = None
+    seconds: Seconds = 0.0
+    ads: Count = 0
+    skipped: Count = 0
+    events: Count = 0
 
     def key(self) -> SourceKey:
         return self.kind, self.name
@@ -166,11 +185,11 @@ class Source(Struct, kw_only=True):
 class PollEnd(Event, kw_only=True):
     """The end of one poll in one partition."""
 
-    cycle: int
-    poll_id: str
-    poller: str
-    partitions: int
-    sources: tuple[Source, ...] = ()
+    cycle: WholeEpoch
+    poll_id: Text
+    poller: Text
+    partitions: PartitionCount
+    sources: Annotated[tuple[Source, ...], MANY] = ()
 
     def key(self) -> str:
         return self.poller
@@ -179,12 +198,12 @@ class PollEnd(Event, kw_only=True):
 class Figures(Observation, kw_only=True):
     """The totals of one group of series: a queue, a user's share or a daemon."""
 
-    pool: str
-    schedd: str | None = None
+    pool: Text
+    schedd: Text | None = None
     from_schedd: bool = False
-    kind: str
-    name: str
-    values: dict[str, float]
+    kind: Text
+    name: Text
+    values: Annotated[dict[Text, AdUsage], Size(100)]
 
     def key(self) -> str:
         return self.schedd or self.name

@@ -1,40 +1,55 @@
 """The events that the processor and the consumer loop publish."""
 
+from typing import Annotated
+
 from msgspec import Struct
 
 from jobtide.events.base import Event, job_key
+from jobtide.events.field_types import (
+    MANY,
+    Amount,
+    Code,
+    Count,
+    LongText,
+    PartitionCount,
+    SignedAmount,
+    Text,
+    Texts,
+    TotalBytes,
+    WholeEpoch,
+)
 from jobtide.events.observations import Source
 
 
 class JobEfficiency(Event, kw_only=True):
     """One running job in one cycle, joined and validated."""
 
-    cycle: int
-    scheduler: str
-    site: str
-    pool: str
-    job_id: str
-    owner: str | None = None
-    account: str | None = None
-    host: str | None = None
-    nodes: tuple[str, ...] = ()
-    schedd: str | None = None
-    start_epoch: int | None = None
-    cores: int | None = None
-    witness: str | None = None
-    cpu_seconds: float | None = None
-    window_seconds: float | None = None
-    efficiency_percent: float | None = None
-    used_cores: float | None = None
-    used_cores_witness: str | None = None
-    memory_held_bytes: int | None = None
-    memory_used_bytes: int | None = None
-    gpus: int | None = None
-    used_gpus: float | None = None
-    used_cores_age_seconds: int | None = None
-    memory_witness: str | None = None
-    memory_window_seconds: int | None = None
-    slots: int | None = None
+    cycle: WholeEpoch
+    scheduler: Text
+    site: Text
+    pool: Text
+    job_id: Text
+    owner: Text | None = None
+    account: Text | None = None
+    host: Text | None = None
+    nodes: Texts = ()
+    schedd: Text | None = None
+    start_epoch: WholeEpoch | None = None
+    cores: Code | None = None
+    witness: Text | None = None
+    cpu_seconds: SignedAmount | None = None
+    window_seconds: SignedAmount | None = None
+    efficiency_percent: SignedAmount | None = None
+    used_cores: Amount | None = None
+    used_cores_witness: Text | None = None
+    memory_held_bytes: TotalBytes | None = None
+    memory_used_bytes: TotalBytes | None = None
+    gpus: Count | None = None
+    used_gpus: Amount | None = None
+    used_cores_age_seconds: Count | None = None
+    memory_witness: Text | None = None
+    memory_window_seconds: Count | None = None
+    slots: Count | None = None
     suspended: bool = False
 
     def key(self) -> str:
@@ -50,12 +65,12 @@ class JobEfficiency(Event, kw_only=True):
 class Finding(Event, kw_only=True):
     """A problem that validation found: sources that disagree, unusable input or lost data."""
 
-    cycle: int | None = None
-    kind: str
-    scheduler: str | None = None
-    pool: str | None = None
-    job_id: str | None = None
-    detail: str
+    cycle: WholeEpoch | None = None
+    kind: Text
+    scheduler: Text | None = None
+    pool: Text | None = None
+    job_id: Text | None = None
+    detail: LongText
 
     def key(self) -> str:
         return job_key(self.scheduler, self.pool, self.job_id) if self.job_id else self.kind
@@ -64,10 +79,10 @@ class Finding(Event, kw_only=True):
 class Metric(Event, kw_only=True):
     """One point of one series."""
 
-    cycle: int
-    path: str
-    value: float
-    cycle_points: int
+    cycle: WholeEpoch
+    path: LongText
+    value: SignedAmount
+    cycle_points: Count
 
     def key(self) -> str:
         return self.path
@@ -76,25 +91,25 @@ class Metric(Event, kw_only=True):
 class GroupSums(Struct, kw_only=True):
     """One partition's totals for one group of series, such as those of one owner."""
 
-    origin: str
-    base: str
-    kind: str
-    name: str
-    totals: dict[str, float]
+    origin: Text
+    base: LongText
+    kind: Text
+    name: Text
+    totals: Annotated[dict[Text, SignedAmount], MANY]
 
 
 class PartialSums(Event, kw_only=True):
     """One chunk of one partition's sums for one cycle."""
 
-    cycle: int
-    partition: int
-    partitions: int
-    attempt: str
-    chunk: int
-    chunks: int
-    polls: dict[str, str]
-    sources: tuple[Source, ...] = ()
-    groups: tuple[GroupSums, ...] = ()
+    cycle: WholeEpoch
+    partition: PartitionCount
+    partitions: PartitionCount
+    attempt: Text
+    chunk: Count
+    chunks: Count
+    polls: Annotated[dict[Text, Text], MANY]
+    sources: Annotated[tuple[Source, ...], MANY] = ()
+    groups: Annotated[tuple[GroupSums, ...], MANY] = ()
 
     def key(self) -> str:
         return ""
@@ -103,10 +118,10 @@ class PartialSums(Event, kw_only=True):
 class DeadLetter(Event, kw_only=True):
     """A message that could not be decoded."""
 
-    topic: str
-    partition: int
-    offset: int
-    reason: str
+    topic: Text
+    partition: PartitionCount
+    offset: Count
+    reason: LongText
     value: bytes | None = None
     headers: dict[str, bytes]
 

@@ -4,7 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from jobtide.runtime.settings import Settings
 
@@ -40,6 +40,17 @@ _QUIET_INTERVALS = 3
 _SLACK_SECONDS = 5
 # Longer than any one blocking call to Kafka.
 _MIN_STUCK_SECONDS = 120
+# How long a loss fails health: long enough for any alert to see it.
+LOSS_SECONDS = 600
+_LOSS_LOG_SECONDS = 60
+
+
+class _Loss(NamedTuple):
+    """The latest loss of one kind. The times are by the health's clock."""
+
+    reason: str
+    happened: float
+    logged: float
 
 
 class Health:
@@ -58,6 +69,7 @@ class Health:
         self._clock = clock
         self._quiet_seconds = _QUIET_INTERVALS * interval + _SLACK_SECONDS
         self._failing: dict[str, str] = {}
+        self._losses: dict[CounterName, _Loss] = {}
         self._expected_outputs = frozenset({"output"})
         self._delivered: dict[str, float] = {}
         self._last_heartbeat = clock()
@@ -84,12 +96,28 @@ class Health:
         if self._failing.pop(part, None):
             self._log.info("%s works again", part)
 
+    def lost(self, counter: CounterName, count: int, reason: str) -> None:
+        """Count data that is gone for good, and be unhealthy for LOSS_SECONDS.
+
+        While losses of one kind go on, they are logged once a minute.
+        """
+        self.counters[counter] += count
+        now, last = self._clock(), self._losses.get(counter)
+        if last is None or now - last.logged >= _LOSS_LOG_SECONDS:
+            self._log.error("%s", reason)
+            self._losses[counter] = _Loss(reason, now, now)
+        else:
+            self._losses[counter] = _Loss(reason, now, last.logged)
+
     def failures(self) -> list[str]:
         return list(self._failing.values())
 
     def problems(self) -> list[str]:
-        """Why it is not healthy: its failures, and the outputs that are overdue."""
+        """Why it is not healthy: its failures, recent losses, and the outputs that are overdue."""
         problems = self.failures()
+        for loss in list(self._losses.values()):
+            if self._clock() - loss.happened < LOSS_SECONDS:
+                problems.append(loss.reason)
         for output in sorted(self._expected_outputs):
             if output not in self._delivered:
                 problems.append(f"no {output} yet")
