@@ -13,6 +13,8 @@ from jobtide.runtime.settings import Settings
 Client = TypeVar("Client")
 
 MAX_MESSAGE_BYTES = 16 << 20
+# Under Kafka's default limit of 1 MB. A larger message travels in a batch of its own.
+BATCH_BYTES = 900_000
 
 # What correctness rests on. [kafka] cannot override these, under any of their names.
 _FIXED = {
@@ -40,7 +42,7 @@ _PRODUCER_DEFAULTS = {
     "linger.ms": 20,
     "message.timeout.ms": 60_000,
     "message.max.bytes": MAX_MESSAGE_BYTES,
-    "batch.size": 900_000,
+    "batch.size": BATCH_BYTES,
     "queue.buffering.max.kbytes": 64 << 10,
 }
 _CONSUMER_FIXED = {

@@ -1,11 +1,12 @@
 """Publishing to Kafka, with proof of delivery."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from jobtide.bus.clients import Connection
+from jobtide.bus.clients import BATCH_BYTES, Connection
 from jobtide.bus.topics import ensure_topics
 from jobtide.events import Event, codec
 from jobtide.events.catalogue import TOPIC_OF
@@ -15,6 +16,7 @@ from jobtide.runtime.services import Service
 from jobtide.runtime.settings import Registry, Settings
 
 _RETRY_PAUSES_SECONDS = (0.2, 1.0)
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 
 
 class _SiteIds:
@@ -41,7 +43,11 @@ class _SiteIds:
 
 
 class Publisher:
-    """A Sink that writes to Kafka. It connects when first used, and again after any failure."""
+    """A Sink that writes to Kafka. It connects when first used, and again after any failure.
+
+    A message that can never be written, being too large or impossible to encode, is no outage: it
+    goes to `on_unsendable`, which by default counts it as lost.
+    """
 
     def __init__(self, service: Service, settings: Settings, health: Health) -> None:
         self._topics = service.topics
@@ -53,6 +59,13 @@ class Publisher:
         self._has_topics = False
         self._unflushed = 0
         self._site_ids = _SiteIds(settings.registry) if settings.registry.url else None
+        # Takes the topic, the key, the value if there is one, and the reason.
+        self.on_unsendable: Callable[[str, bytes | None, bytes | None, str], None] = self.drop
+
+    def drop(self, topic: str, key: bytes | None, value: bytes | None, reason: str) -> None:
+        """Count a message that cannot be written as lost."""
+        name = (key or b"")[:200].decode(errors="replace")
+        self._health.lost("events_dropped", 1, f"dropped {name!r} for topic {topic}: {reason}")
 
     def _new_producer(self) -> Producer:
         refused = self._refused = []
@@ -88,26 +101,34 @@ class Publisher:
         self.send_with_key(event.key().encode(), event, partition)
 
     def send_with_key(self, key: bytes | None, event: Event, partition: int = -1) -> None:
-        value, headers = (None, None) if event.is_tombstone() else codec.encode(event)
-        self.produce(TOPIC_OF[type(event).__name__], key, value, headers, partition)
+        topic = TOPIC_OF[type(event).__name__]
+        try:
+            value, headers = (None, None) if event.is_tombstone() else codec.encode(event)
+        except (ValueError, OverflowError, TypeError) as error:
+            self.on_unsendable(topic, key, None, f"it cannot be encoded: {str(error)[:200]}")
+            return
+        self.produce(topic, key, value, headers, partition)
 
     def produce(
         self, topic: str, key: bytes | None, value: bytes | None, headers: Any, partition: int = -1
     ) -> None:
         """Queue an encoded message, and wait while the queue is full. Raises OutageError."""
-        self.connect()
+        if not self._has_topics:
+            self.connect()
         name = self._settings.topics.prefix + topic
-        if self._site_ids and value:
-            value = self._site_ids.with_site_id(value)
+        sent = self._site_ids.with_site_id(value) if self._site_ids and value else value
         while True:
             try:
-                self._producer.produce(name, value, key, partition, headers=headers)
+                self._producer.produce(name, sent, key, partition, headers=headers)
                 self._unflushed += 1
                 return
             except BufferError:
                 self._wait_for_room()
             except KafkaException as error:
-                raise self._failure(f"cannot write to {name}", error) from None
+                if not _is_oversized(error.args[0], key, value):
+                    raise self._failure(f"cannot write to {name}", error) from None
+                self.on_unsendable(topic, key, value, error.args[0].str())
+                return
 
     def _wait_for_room(self) -> None:
         self._producer.poll(0.05)
@@ -144,14 +165,17 @@ class Publisher:
         self._give_up_on_time_out()
 
     def _send_refused_again(self) -> None:
-        messages = [message for _, message in self._refused]
+        refused = self._refused.copy()
         self._refused.clear()
-        self._unflushed -= len(messages)
-        for message in messages:
+        self._unflushed -= len(refused)
+        for error, message in refused:
             topic = str(message.topic()).removeprefix(self._settings.topics.prefix)
             value, partition = message.value(), message.partition()
             if self._site_ids and value:
                 value = self._site_ids.with_built_in_id(value)
+            if _is_oversized(error, message.key(), value):
+                self.on_unsendable(topic, message.key(), value, error.str())
+                continue
             # Delivery reports do not keep the headers.
             headers = codec.headers_of(value) if value else None
             self.produce(
@@ -169,3 +193,9 @@ class Publisher:
         self._has_topics = False
         self._unflushed = 0
         return self._connection.outage(what, error)
+
+
+def _is_oversized(error: KafkaError, key: bytes | None, value: bytes | None) -> bool:
+    """Whether the message is at fault. A topic that refuses a smaller one is set up wrongly."""
+    size = len(key or b"") + len(value or b"")
+    return error.code() in _TOO_LARGE and size > BATCH_BYTES

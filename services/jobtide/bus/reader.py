@@ -17,6 +17,7 @@ from confluent_kafka import (
     murmur2,
 )
 
+from jobtide.bus.admission import violation_at
 from jobtide.bus.clients import Connection
 from jobtide.bus.topics import ensure_topics
 from jobtide.events import Event, codec
@@ -40,12 +41,14 @@ class Reader:
         since: float | None = 0,
         key: str | Callable[[str], bool] | None = None,
         partition: int | None = None,
+        checked: bool = False,
     ) -> None:
         """Start at the Unix time `since`: 0 is the oldest message, None the end.
 
         With a `key`, only its messages come, and only its partition is read. It may also be
-        a test of keys.
+        a test of keys. If `checked`, events that break a limit are logged and skipped too.
         """
+        self._is_checked = checked
         self._connection = Connection(settings)
         self._name = settings.topics.prefix + topic
         self._is_wanted = key.__eq__ if isinstance(key, str) else key
@@ -111,7 +114,7 @@ class Reader:
     def _decoded(self, message: Message) -> Event | None:
         if self._is_wanted and not self._is_wanted((message.key() or b"").decode(errors="replace")):
             return None
-        return _event_in(message)
+        return _event_in(message, self._is_checked)
 
     def _messages_to_end(self) -> Iterator[Message]:
         last_moved = time.monotonic()
@@ -136,13 +139,19 @@ def _milliseconds(since: float) -> int:
     return int(since * 1000) if since > 0 else OFFSET_BEGINNING
 
 
-def _event_in(message: Message) -> Event | None:
-    try:
-        return None if message.value() is None else codec.decode(message.value(), message.headers())
-    except codec.UndecodableError as error:
-        where = f"{message.topic()} partition {message.partition()} offset {message.offset()}"
-        log.warning("passing over %s: %s", where, error)
+def _event_in(message: Message, is_checked: bool = False) -> Event | None:
+    if message.value() is None:
         return None
+    try:
+        event = codec.decode(message.value(), message.headers())
+        reason = violation_at(event, message.timestamp()[1] / 1000) if is_checked else None
+    except codec.UndecodableError as error:
+        reason = str(error)
+    if reason is None:
+        return event
+    where = f"{message.topic()} partition {message.partition()} offset {message.offset()}"
+    log.warning("passing over %s: %s", where, reason)
+    return None
 
 
 def read_in_group(settings: Settings, topic: str, group: str) -> Generator[Event, None, None]:
