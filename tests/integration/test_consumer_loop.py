@@ -27,6 +27,9 @@ class Script:
     def __init__(self):
         self.calls = []
         self.respond = lambda event: ()
+        # Takes the paths that one stage has been given, the latest included.
+        self.check = lambda seen: None
+        self.health = Health("x", 1)
         self.checkpoint = Checkpoint()
         self.due = None
 
@@ -40,10 +43,13 @@ class Script:
 class ScriptedStage(Stage):
     def __init__(self, script):
         self._script = script
+        self._seen = []
 
     def handle(self, event, position):
         assert time.time() - 600 < position.epoch <= time.time()
         self._script.calls.append((event.path, position.offset, position.is_replay))
+        self._seen.append(event.path)
+        self._script.check(self._seen)
         return self._script.respond(event)
 
     def due(self):
@@ -60,7 +66,7 @@ class ScriptedStage(Stage):
 
 class InMemory:
     def __init__(self, script):
-        self._loop = MemoryLoop({"metrics": script.stage}, PARTITIONS, Health("x", 1), time.time())
+        self._loop = MemoryLoop({"metrics": script.stage}, PARTITIONS, script.health, time.time())
 
     def append(self, value, key):
         self._loop.append_bytes(("metrics", INPUT), value, key=key)
@@ -97,7 +103,7 @@ class OnKafka:
                 raise CrashError
 
         service = Service(name="x", reads=("metrics",), writes=tuple(TOPICS), group="x")
-        context = Context(service, self._settings, Health("x", 1), make_stop=threading.Event)
+        context = Context(service, self._settings, self._script.health, make_stop=threading.Event)
         context.finish.set()
         try:
             consume(context, Topology({"metrics": self._script.stage}, flush))
@@ -201,6 +207,64 @@ def test_a_bad_message_gives_one_dead_letter_under_its_key_even_if_it_is_replaye
     letters = loop.published("dead-letters")
     assert [(key, letter.offset) for _, key, letter in letters] == [(b"the key", n) for n in (0, 1)]
     assert letters[0][2].value == b"junk"
+
+
+def metric(path, **fields):
+    return codec.encode(Metric(**{"cycle": 1, "value": 1, "cycle_points": 1} | fields, path=path))[
+        0
+    ]
+
+
+def test_an_event_that_breaks_a_limit_is_a_dead_letter_with_the_reason(loop):
+    tomorrow = int(time.time()) + 86400
+    loop.append(metric("a", value=float("nan")), metric("b", cycle=tomorrow), "fine")
+    assert loop.run() == [("start", ""), ("fine", 2, False)]
+    not_a_number, ahead = (letter.reason for *_, letter in loop.published("dead-letters"))
+    assert "value is nan" in not_a_number
+    assert "still to come" in ahead
+
+
+def raise_if(condition):
+    if condition:
+        raise ValueError("planted")
+
+
+def stage_failures(loop):
+    return [problem for problem in loop.script.health.problems() if "planted" in problem]
+
+
+def test_a_stage_that_raises_once_is_rebuilt_by_replay_and_fails_health(loop):
+    failures = iter([False, True])
+    loop.script.checkpoint = Checkpoint(0)
+    loop.script.check = lambda seen: raise_if(next(failures, False))
+    loop.append("a", "b", "c")
+    assert loop.run()[3:] == [("start", ""), ("a", 0, True), ("b", 1, False), ("c", 2, False)]
+    assert loop.published("dead-letters") == []
+    assert stage_failures(loop)
+
+
+def test_the_state_is_rebuilt_without_a_message_at_which_any_stage_raises(loop):
+    states = []
+    loop.script.checkpoint = Checkpoint(0)
+    loop.script.check = lambda seen: raise_if(seen[-1] == "poison") or states.append(list(seen))
+    loop.append("a", "poison", "b")
+    loop.run()
+    assert states[-1] == ["a", "b"]
+    assert [letter.offset for *_, letter in loop.published("dead-letters")] == [1]
+    assert stage_failures(loop)
+
+
+def test_state_that_makes_a_stage_raise_is_dropped_and_no_innocent_message_is_blamed(loop):
+    states = []
+    loop.script.checkpoint = Checkpoint(0)
+    loop.script.check = lambda seen: raise_if("spoils" in seen[:-1]) or states.append(list(seen))
+    loop.append("a", "spoils", "innocent", "b")
+    loop.run()
+    assert states[-1] == ["innocent", "b"]
+    assert loop.published("dead-letters") == []
+    assert [event.kind for *_, event in loop.published("findings")] == ["state_set_aside"]
+    assert stage_failures(loop)
+    assert loop.run() == [("start", ""), ("innocent", 2, True), ("b", 3, True)]
 
 
 @pytest.mark.parametrize(("due_in", "ticks"), [(-60, ["tick"]), (3600, [])])

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from confluent_kafka import Message, TopicPartition, murmur2
 
-from jobtide.bus.partition import Partition
+from jobtide.bus.partition import Partition, StageError
 from jobtide.events import DeadLetter, codec
 from jobtide.events.catalogue import TOPIC_OF, TOPICS
 
@@ -45,20 +45,24 @@ class MemoryLoop:
 
     def restart(self, at):
         last = self._commits[at]
-        partition = Partition(at[0], last, last.offset, self._stages[at[0]], self.health)
-        self._running[at] = [partition, last.offset]
+        self._running[at] = Partition(at[0], last, last.offset, self._stages[at[0]], self.health)
 
     def commit(self, at):
-        self._commits[at] = self._running[at][0].to_commit() or self._commits[at]
+        if commit := self._running[at].to_commit():
+            self._commits[at] = commit
+            self._running[at].committed(commit)
 
     def step(self, at, crash_after=None):
         """Handle one message. A crash loses its outputs from that one on."""
-        partition, position = self._running[at]
-        if position == len(self.logs[at]):
+        partition = self._running[at]
+        if partition.position == len(self.logs[at]):
             return False
-        self._running[at][1] += 1
-        message = self.logs[at][position]
-        self._publish(partition, partition.handle(message)[:crash_after], message.key())
+        message = self.logs[at][partition.position]
+        try:
+            events = partition.handle(message)
+        except StageError as failure:
+            events = partition.recover(failure)
+        self._publish(partition, events[:crash_after], message.key())
         if crash_after is not None:
             self.restart(at)
         return True
@@ -76,7 +80,11 @@ class MemoryLoop:
         """Let time pass at the end of the logs."""
         self.drain()
         self.now += seconds
-        for partition, _ in self._running.values():
+        for partition in self._running.values():
             if partition.is_due(self.now):
-                self._publish(partition, partition.stage.tick(self.now))
+                try:
+                    events = partition.tick(self.now)
+                except StageError as failure:
+                    events = partition.recover(failure)
+                self._publish(partition, events)
         self.drain()

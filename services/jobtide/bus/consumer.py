@@ -15,10 +15,11 @@ from confluent_kafka import (
 )
 
 from jobtide.bus.clients import Connection
-from jobtide.bus.partition import Partition
+from jobtide.bus.dead_letters import without_copy
+from jobtide.bus.partition import Partition, StageError
 from jobtide.bus.publisher import Publisher
 from jobtide.bus.stage import Topology
-from jobtide.events import DeadLetter, Event, Finding
+from jobtide.events import DeadLetter, Event, Finding, codec
 from jobtide.runtime.context import Context
 from jobtide.runtime.errors import OutageError
 
@@ -64,6 +65,7 @@ class _Session:
         self._prefix = settings.topics.prefix
         self._connection = Connection(settings)
         self._publisher = Publisher(service, settings, context.health)
+        self._publisher.on_unsendable = self._on_unsendable
         self._consumer = self._connection.consumer(Consumer, self._prefix + service.group)
         self._partitions: dict[tuple[str | None, int | None], Partition] = {}
         self._has_joined = False
@@ -115,9 +117,28 @@ class _Session:
                 raise self._connection.outage("cannot read", error)
             count += 1
             partition = self._partitions[message.topic(), message.partition()]
-            if events := partition.handle(message):
+            try:
+                events = partition.handle(message)
+            except StageError as failure:
+                events = self._recover(partition, failure)
+            if events:
                 self._publish(partition, events, message)
         self._health.counters["events_consumed"] += count
+
+    def _recover(self, partition: Partition, failure: StageError) -> Sequence[Event]:
+        # A new stage may load the state that the old one published.
+        self._flush()
+        events = partition.recover(failure)
+        self._consumer.seek(partition.at(partition.position))
+        return events
+
+    def _on_unsendable(self, topic: str, key: bytes | None, value: bytes | None, why: str) -> None:
+        """A dead letter that its topic refuses goes without its copy. Other output is lost."""
+        event = codec.decode(value, None) if value and topic == "dead-letters" else None
+        if isinstance(event, DeadLetter):
+            self._publisher.send_with_key(None, without_copy(event))
+        else:
+            self._publisher.drop(topic, key, value, why)
 
     def _publish(
         self, partition: Partition, events: Sequence[Event], cause: Message | None = None
@@ -150,10 +171,24 @@ class _Session:
         self._health.clear_failure("kafka")
         lags = {partition: partition.lag(end) for partition, end in ends.items()}
         self._health.gauges["lag_messages"] = sum(lags.values())
+        self._note_lag(max((each.lag_seconds(end) for each, end in ends.items()), default=0))
         for partition in due:
             if lags[partition] == 0:
-                self._publish(partition, partition.stage.tick(now))
-        return not any(lags.values())
+                try:
+                    events = partition.tick(now)
+                except StageError as failure:
+                    events = self._recover(partition, failure)
+                self._publish(partition, events)
+        return not any(partition.lag(end) for partition, end in ends.items())
+
+    def _note_lag(self, seconds: float) -> None:
+        self._health.gauges["lag_seconds"] = seconds
+        limit = self._health.quiet_seconds
+        if seconds > limit:
+            advice = "add a replica, or take a longer interval"
+            self._health.fail("reading", f"over {limit:g} s behind its input: {advice}")
+        else:
+            self._health.clear_failure("reading")
 
     def _ends(self) -> dict[Partition, int]:
         if not self._partitions:

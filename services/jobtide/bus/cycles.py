@@ -1,6 +1,7 @@
 """Reading the metrics topic a whole cycle at a time."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -21,24 +22,34 @@ class WholeCycle(NamedTuple):
 
 
 class CycleCollector:
-    """Gathers points until it has all of a cycle's. It gives no cycle twice, and none late."""
+    """Gathers points until it has all of a cycle's, and gives the cycles in order.
 
-    def __init__(self, first: int = 0) -> None:
-        self._first = first
-        self._open: dict[int, dict[str, float]] = {}
+    A stray point can pass for a whole cycle by itself. So points are gathered by the size that they
+    give for their cycle, a cycle comes again if a larger set of it completes, and one from the
+    future holds up no other.
+    """
+
+    def __init__(self, first: int = 0, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
+        self._last_given = (first, 0)
+        # The values by cycle and size, the oldest entry first.
+        self._open: dict[tuple[int, int], dict[str, float]] = {}
 
     def add(self, metric: Metric) -> WholeCycle | None:
         """The point's cycle, if the point completes it."""
-        if metric.cycle < self._first:
+        key = metric.cycle, metric.cycle_points
+        if key <= self._last_given:
             return None
-        values = self._open.setdefault(metric.cycle, {})
+        values = self._open.setdefault(key, {})
         values[metric.path] = metric.value
         if len(self._open) > MAX_OPEN_CYCLES:
-            del self._open[min(self._open)]
+            del self._open[min(self._open, key=lambda each: len(self._open[each]))]
         if len(values) < metric.cycle_points:
             return None
-        self._first = metric.cycle + 1
-        self._open = {cycle: each for cycle, each in self._open.items() if cycle > metric.cycle}
+        self._open.pop(key, None)
+        if metric.cycle <= self._clock():
+            self._last_given = key
+            self._open = {other: each for other, each in self._open.items() if other > key}
         return WholeCycle(metric.cycle, values)
 
 
@@ -50,7 +61,7 @@ def whole_cycles(
 ) -> Iterator[WholeCycle]:
     """The latest whole cycle, and then each new one until `stop`. Raises OutageError."""
     collector, latest = CycleCollector(), None
-    with Reader(settings, "metrics", since=since) as reader:
+    with Reader(settings, "metrics", since=since, checked=True) as reader:
         for event in reader.to_end():
             if isinstance(event, Metric):
                 latest = collector.add(event) or latest

@@ -28,7 +28,7 @@ class Stage:
     """The logic and state of one partition. It gets the events in order, in one thread.
 
     What it returns is published. It is made when the partition is assigned, and dropped without
-    notice when the partition is revoked or anything fails.
+    notice when the partition is revoked or anything fails. Its factory may run at any time.
     """
 
     def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:

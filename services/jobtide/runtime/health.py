@@ -23,6 +23,7 @@ CounterName = Literal[
     "polls_dropped",
     "points_dropped",
     "records_set_aside",
+    "stage_failures",
 ]
 GaugeName = Literal[
     "lag_messages",
@@ -67,7 +68,8 @@ class Health:
         self.counters: Counter[CounterName] = Counter()
         self.gauges: dict[GaugeName, float] = {}
         self._clock = clock
-        self._quiet_seconds = _QUIET_INTERVALS * interval + _SLACK_SECONDS
+        # How long output may take.
+        self.quiet_seconds = _QUIET_INTERVALS * interval + _SLACK_SECONDS
         self._failing: dict[str, str] = {}
         self._losses: dict[CounterName, _Loss] = {}
         self._expected_outputs = frozenset({"output"})
@@ -121,12 +123,12 @@ class Health:
         for output in sorted(self._expected_outputs):
             if output not in self._delivered:
                 problems.append(f"no {output} yet")
-            elif (quiet := self._clock() - self._delivered[output]) > self._quiet_seconds:
+            elif (quiet := self._clock() - self._delivered[output]) > self.quiet_seconds:
                 problems.append(f"no {output} for {quiet:.0f} s")
         return problems
 
     def is_alive(self) -> bool:
-        return self._clock() - self._last_heartbeat <= max(self._quiet_seconds, _MIN_STUCK_SECONDS)
+        return self._clock() - self._last_heartbeat <= max(self.quiet_seconds, _MIN_STUCK_SECONDS)
 
 
 def serve_health(settings: Settings, services: Sequence[Health]) -> None:
