@@ -210,9 +210,8 @@ def test_a_bad_message_gives_one_dead_letter_under_its_key_even_if_it_is_replaye
 
 
 def metric(path, **fields):
-    return codec.encode(Metric(**{"cycle": 1, "value": 1, "cycle_points": 1} | fields, path=path))[
-        0
-    ]
+    fields = {"cycle": 1, "value": 1, "cycle_points": 1} | fields
+    return codec.encode(Metric(path=path, **fields))[0]
 
 
 def test_an_event_that_breaks_a_limit_is_a_dead_letter_with_the_reason(loop):

@@ -44,6 +44,9 @@ _PRODUCER_DEFAULTS = {
     "message.max.bytes": MAX_MESSAGE_BYTES,
     "batch.size": BATCH_BYTES,
     "queue.buffering.max.kbytes": 64 << 10,
+    # How soon added partitions are used. Every node's watcher asks this often.
+    "topic.metadata.refresh.interval.ms": 30_000,
+    "metadata.max.age.ms": 900_000,
 }
 _CONSUMER_FIXED = {
     "enable.auto.commit": False,
@@ -51,6 +54,9 @@ _CONSUMER_FIXED = {
     "auto.offset.reset": "earliest",
 }
 _CONSUMER_DEFAULTS = {
+    "topic.metadata.refresh.interval.ms": 5000,
+    # It defaults to three refreshes, which a short outage would outlast.
+    "metadata.max.age.ms": 900_000,
     "fetch.wait.max.ms": 200,
     "fetch.queue.backoff.ms": 20,
     # A message in the queue takes several times its size, and a fetch is compressed.

@@ -36,7 +36,7 @@ def consume(context: Context, topology: Topology) -> None:
     replica would, so there is one way to recover.
     """
     health, stop = context.health, context.stop
-    pause = 0.5
+    pause, longest_pause = 0.5, min(_MAX_PAUSE_SECONDS, context.settings.interval / 3)
     while not stop.is_set():
         began = time.monotonic()
         session = _Session(context, topology)
@@ -48,7 +48,7 @@ def consume(context: Context, topology: Topology) -> None:
         finally:
             session.close()
         is_flapping = time.monotonic() - began < 4 * _MAX_PAUSE_SECONDS
-        pause = min(2 * pause, _MAX_PAUSE_SECONDS) if is_flapping else 1
+        pause = min(2 * pause if is_flapping else 1, longest_pause)
         health.heartbeat()
         stop.wait(pause)
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 import msgspec
-from confluent_kafka import Message, TopicPartition
+from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message, TopicPartition
 
 from jobtide.bus.admission import violation_at
 from jobtide.bus.dead_letters import dead_letter
@@ -139,9 +139,11 @@ class Partition:
             return () if is_replay else [dead_letter(message, "a header's name is not UTF-8")]
         if offset in self._poisonous:
             return ()
-        written, now = message.timestamp()[1] / 1000, time.time()
+        clock, milliseconds = message.timestamp()
+        written = milliseconds / 1000
         # A producer's clock may be ahead, and must not close cycles early.
-        position = RecordPosition(offset, written if written < now else now, is_replay)
+        epoch = written if clock == TIMESTAMP_LOG_APPEND_TIME else min(written, time.time())
+        position = RecordPosition(offset, epoch, is_replay)
         reason = violation_at(event, written)
         try:
             if reason is None:
