@@ -190,6 +190,9 @@ class PollEnd(Event, kw_only=True):
     poller: Text
     partitions: PartitionCount
     sources: Annotated[tuple[Source, ...], MANY] = ()
+    sent_epoch: WholeEpoch | None = None
+    clock_step_seconds: Code = 0
+    dropped_polls: Count = 0
 
     def key(self) -> str:
         return self.poller

@@ -29,6 +29,8 @@ class Options(Struct, frozen=True, kw_only=True):
     listen: str | None = None
     # The cycle with which to begin, so that pollers that start together agree on it.
     first_cycle: int | None = None
+    # Whether the broker is in this process, and so ends with it.
+    is_embedded: bool = False
 
 
 @dataclass
