@@ -6,6 +6,7 @@ from itertools import islice
 
 from jobtide.bus.permissions import permissions_of
 from jobtide.bus.reader import Reader
+from jobtide.bus.topic_configs import log_topic_differences
 from jobtide.bus.topics import ensure_topics
 from jobtide.events import Event
 from jobtide.events.catalogue import TOPICS
@@ -17,9 +18,10 @@ from jobtide.runtime.signals import stop_on_signals
 
 
 def create_topics(settings: Settings) -> None:
-    """Create the missing topics, and print them all. Raises OutageError."""
+    """Create the missing topics, print them all, and warn of their settings. Raises OutageError."""
     for name, partitions in ensure_topics(settings, TOPICS, create=True).items():
         print(f"{settings.topics.prefix + name:32} {partitions:3} partitions")
+    log_topic_differences(settings, TOPICS)
 
 
 def print_acl_commands(prefix: str) -> None:
