@@ -56,13 +56,23 @@ items:
                   limits: { memory: 2Gi }
                 securityContext: *confined
               args: [slot-poller]
-              volumeMounts: &mounts
+              volumeMounts: &poller-mounts
                 - *tmp
                 - &settings { name: settings, mountPath: /etc/jobtide, readOnly: true }
-          volumes: &poller-volumes
+                - { name: backlog, mountPath: /var/lib/jobtide }
+          volumes:
             - &tmp-volume { name: tmp, emptyDir: {} }
             - &settings-volume { name: settings, configMap: { name: jobtide } }
             - &tokens-volume { name: tokens, secret: { secretName: jobtide-condor-tokens, optional: true } }
+            - { name: backlog, persistentVolumeClaim: { claimName: jobtide-slot-backlog } }
+
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: { name: jobtide-slot-backlog }
+    spec: &backlog-claim
+      accessModes: [ReadWriteOnce]
+      # Twice condor.backlog_bytes.
+      resources: { requests: { storage: 512Mi } }
 
   - apiVersion: apps/v1
     kind: Deployment
@@ -76,8 +86,17 @@ items:
         spec:
           <<: *pod
           initContainers: *tokens
-          containers: [{ <<: *container, args: [job-poller], volumeMounts: *mounts }]
-          volumes: *poller-volumes
+          containers: [{ <<: *container, args: [job-poller], volumeMounts: *poller-mounts }]
+          volumes:
+            - *tmp-volume
+            - *settings-volume
+            - *tokens-volume
+            - { name: backlog, persistentVolumeClaim: { claimName: jobtide-job-backlog } }
+
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: { name: jobtide-job-backlog }
+    spec: *backlog-claim
 
   - apiVersion: apps/v1
     kind: Deployment
@@ -118,7 +137,7 @@ items:
         metadata: { labels: { app: jobtide-step-aggregator }, annotations: *scraped }
         spec:
           <<: *pod
-          containers: [{ <<: *container, args: [step-aggregator], volumeMounts: *mounts }]
+          containers: [{ <<: *container, args: [step-aggregator], volumeMounts: &mounts [*tmp, *settings] }]
           volumes: [*tmp-volume, *settings-volume]
 
   - apiVersion: apps/v1

@@ -39,6 +39,13 @@ groups:
         annotations:
           summary: "{{ $labels.service }} on {{ $labels.instance }} stays {{ $value }} messages behind"
 
+      - alert: JobtideLate
+        expr: min_over_time(jobtide_lag_seconds[5m]) > 120
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.service }} on {{ $labels.instance }} stays {{ $value }} s behind"
+
       - alert: JobtideMessagesExpired
         expr: increase(jobtide_offsets_lost_total[15m]) > 0
         labels: { severity: critical }
@@ -50,10 +57,31 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "The spool on {{ $labels.instance }} is {{ $value | humanizePercentage }} full"
+          summary: "The spool or backlog on {{ $labels.instance }} is {{ $value | humanizePercentage }} full"
 
       - alert: JobtideSpoolDropping
         expr: increase(jobtide_samples_dropped_total[15m]) + increase(jobtide_events_dropped_total[15m]) > 0
         labels: { severity: critical }
         annotations:
           summary: "The spool on {{ $labels.instance }} is full and drops the oldest"
+
+      - alert: JobtidePollsDropped
+        expr: increase(jobtide_polls_dropped_total[15m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.service }} on {{ $labels.instance }} has lost polls that waited for Kafka"
+
+      - alert: JobtidePointsDropped
+        expr: increase(jobtide_points_dropped_total[15m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has lost points that waited for carbon"
+
+      # State is mostly set aside at start-up, before the first scrape, so there is no increase to see.
+      - alert: JobtideRecordsSetAside
+        expr: >-
+          jobtide_records_set_aside_total > 0
+          unless jobtide_records_set_aside_total == jobtide_records_set_aside_total offset 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.service }} on {{ $labels.instance }} could not use stored data: see its log"

@@ -80,9 +80,41 @@ tests:
         eval_time: 14m
         exp_alerts:
           - exp_labels: { severity: warning, instance: a }
-            exp_annotations: { summary: The spool on a is 87.5% full }
+            exp_annotations: { summary: The spool or backlog on a is 87.5% full }
       - alertname: JobtideSpoolDropping
         eval_time: 17m
         exp_alerts:
           - exp_labels: { severity: critical, instance: a }
             exp_annotations: { summary: The spool on a is full and drops the oldest }
+
+  - interval: 1m
+    input_series:
+      - { series: 'jobtide_lag_seconds{service="processor",instance="a"}', values: 400x20 }
+      - { series: 'jobtide_lag_seconds{service="processor",instance="b"}', values: 0x10 400x5 0x4 }
+      - { series: 'jobtide_polls_dropped_total{service="job-poller",instance="a"}', values: 0x15 2x5 }
+      - { series: 'jobtide_polls_dropped_total{service="job-poller",instance="b"}', values: 2x20 }
+      - { series: 'jobtide_points_dropped_total{instance="a"}', values: 0x15 900x5 }
+      - { series: 'jobtide_points_dropped_total{instance="b"}', values: 900x20 }
+      - { series: 'jobtide_records_set_aside_total{service="node-watcher",instance="a"}', values: _x15 1x5 }
+      - { series: 'jobtide_records_set_aside_total{service="node-watcher",instance="b"}', values: 1x20 }
+    alert_rule_test:
+      - alertname: JobtideLate
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: { severity: warning, service: processor, instance: a }
+            exp_annotations: { summary: processor on a stays 400 s behind }
+      - alertname: JobtidePollsDropped
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: { severity: critical, service: job-poller, instance: a }
+            exp_annotations: { summary: job-poller on a has lost polls that waited for Kafka }
+      - alertname: JobtidePointsDropped
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a }
+            exp_annotations: { summary: a has lost points that waited for carbon }
+      - alertname: JobtideRecordsSetAside
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: { severity: warning, service: node-watcher, instance: a }
+            exp_annotations: { summary: "node-watcher on a could not use stored data: see its log" }

@@ -183,6 +183,19 @@ def test_pods_run_every_service_with_settings_that_jobtide_takes(tmp_path):
     assert all(pod["securityContext"]["runAsNonRoot"] for pod in pods("Deployment"))
 
 
+def test_every_poller_has_a_state_folder_that_outlives_it(stack):
+    folder = re.search(r"JOBTIDE_STATE_DIRECTORY=(\S+)", (OPS / "Dockerfile").read_text())[1]
+    claims = {m["metadata"]["name"] for m in manifests() if m["kind"] == "PersistentVolumeClaim"}
+    by_name = {pod["containers"][0]["args"][0]: pod for pod in pods("Deployment")}
+
+    for name in POLLERS:
+        assert [v["type"] for v in stack[name]["volumes"] if v["target"] == folder] == ["volume"]
+        mounts = {m["mountPath"]: m["name"] for m in by_name[name]["containers"][0]["volumeMounts"]}
+        (volume,) = [each for each in by_name[name]["volumes"] if each["name"] == mounts[folder]]
+        claims.remove(volume["persistentVolumeClaim"]["claimName"])
+    assert "\nStateDirectory=jobtide\n" in (OPS / "systemd/jobtide@.service").read_text()
+
+
 def test_the_daemon_set_reads_the_hosts_cgroups_and_cannot_write_them():
     (pod,) = pods("DaemonSet")
     (container,) = pod["containers"]
