@@ -82,7 +82,11 @@ class AdFile(Generic[A]):
 
 
 class FileSource:
-    """An AdSource that reads one pool's ads from files, afresh for each query."""
+    """An AdSource that reads one pool's ads from files, afresh for each query.
+
+    A file that is wrong at its first reading raises InputError. After that it is an answer with an
+    error, since whatever rewrites the file can fail or be caught halfway.
+    """
 
     def __init__(
         self, pool: Pool, slots: Path | None, jobs: Path | None, other_pools: Sequence[Pool] = ()
@@ -93,6 +97,9 @@ class FileSource:
         self._jobs = jobs
         # The types of the other ads beside the slots. None until the slots have been read.
         self._other_types: set[str] | None = None
+        self._has_read_jobs = False
+        # The last survey that the slots' file gave.
+        self._survey: list[SurveyAd] = []
 
     def ask_collectors(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
         if self._slots is None:
@@ -104,12 +111,18 @@ class FileSource:
             yield Answer("collector", self._pool.label, self._pool)
             return
         file = AdFile(self._slots, query)
-        ads = list(filter(query.matches, file))
+        try:
+            ads = list(filter(query.matches, file))
+            if file.is_blank:
+                # A failed condor_status leaves an empty file, which must not read as an empty pool.
+                raise InputError(f"{self._slots}: empty; for a pool with no slots, write [] in it")
+        except InputError as error:
+            if self._other_types is None:
+                raise
+            yield Answer("collector", self._pool.label, self._pool, error=str(error))
+            return
         if "machine" in wanted_types:
             self._other_types = {name.lower() for name in file.other_types}
-        if file.is_blank:
-            # A failed condor_status leaves an empty file, which must not read as an empty pool.
-            raise InputError(f"{self._slots}: empty; for a pool with no slots, write [] in it")
         seconds = time.monotonic() - start
         name = self._pool.label
         answer = Answer("collector", name, self._pool, ads, seconds=seconds, skipped=file.skipped)
@@ -123,20 +136,16 @@ class FileSource:
             yield Answer("schedd_list", self._pool.label, self._pool)
             return
         start = time.monotonic()
-        file = AdFile(self._jobs, query)
-        by_schedd: defaultdict[str, list[A]] = defaultdict(list)
-        without_id = 0
-        for ad in file:
-            if job_id := getattr(ad, "job_id", None):
-                ads = by_schedd[schedd_of(job_id)]
-                if query.matches(ad):
-                    ads.append(ad)
-            else:
-                without_id += 1
-        if without_id and not by_schedd:
-            raise InputError(f"{self._jobs}: its ads have no GlobalJobId")
+        try:
+            by_schedd, skipped = _jobs_by_schedd(self._jobs, query)
+        except InputError as error:
+            if not self._has_read_jobs:
+                raise
+            yield Answer("schedd_list", self._pool.label, self._pool, error=str(error))
+            return
+        self._has_read_jobs = True
         seconds = time.monotonic() - start
-        yield Answer("schedd_list", self._pool.label, self._pool, skipped=file.skipped + without_id)
+        yield Answer("schedd_list", self._pool.label, self._pool, skipped=skipped)
         remote_pools = {
             name: {pool for ad in ads if (pool := getattr(ad, "remote_pool", None))}
             for name, ads in by_schedd.items()
@@ -161,7 +170,11 @@ class FileSource:
         if is_needed and self._slots and self._slots.is_file():
             # What is wrong with that file is for the reader of its slots to say.
             with contextlib.suppress(InputError):
-                survey = list(AdFile(self._slots, Query(SurveyAd)))
+                file = AdFile(self._slots, Query(SurveyAd))
+                ads = list(file)
+                if not file.is_blank:
+                    self._survey = ads
+            survey = self._survey
         homes = Homes([self._pool], self._other_pools)
         homes.learn(self._pool, survey)
         found = {
@@ -173,3 +186,20 @@ class FileSource:
             if ad.name and ad.collector_host and ad.is_a("scheduler"):
                 found[ad.name] = homes.home_of(ad, [self._pool])
         return {name: home for name, home in found.items() if home != self._pool}
+
+
+def _jobs_by_schedd(path: Path, query: Query[A]) -> tuple[dict[str, list[A]], int]:
+    """The file's matching ads, and the number of entries that are no jobs. Raises InputError."""
+    file = AdFile(path, query)
+    by_schedd: defaultdict[str, list[A]] = defaultdict(list)
+    without_id = 0
+    for ad in file:
+        if job_id := getattr(ad, "job_id", None):
+            ads = by_schedd[schedd_of(job_id)]
+            if query.matches(ad):
+                ads.append(ad)
+        else:
+            without_id += 1
+    if without_id and not by_schedd:
+        raise InputError(f"{path}: its ads have no GlobalJobId")
+    return by_schedd, file.skipped + without_id
