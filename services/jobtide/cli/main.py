@@ -7,6 +7,7 @@ from importlib import import_module
 import click
 
 from jobtide.runtime.errors import JobtideError
+from jobtide.runtime.escapes import escaped
 
 # Each is the function of that name, in the module of that name in this package.
 _TOOLS = (
@@ -41,6 +42,11 @@ def jobtide() -> None:
 
 
 def main() -> None:
+    # Nothing that goes wrong in monitoring may end a wrapped job.
+    if sys.argv[1:2] != ["wrap"]:
+        from jobtide.runtime.crashes import exit_when_a_thread_dies
+
+        exit_when_a_thread_dies()
     try:
         status = jobtide.main(prog_name="jobtide", standalone_mode=False)
         sys.stdout.flush()
@@ -63,5 +69,5 @@ def main() -> None:
 
 
 def _complain(message: str, status: int) -> int:
-    print("jobtide:", " ".join(message.splitlines()), file=sys.stderr)
+    print("jobtide:", escaped(" ".join(message.rstrip("\n").split("\n"))), file=sys.stderr)
     return status

@@ -38,7 +38,11 @@ def serve(host: str, port: int, answer: Callable[[str], Response]) -> int:
         timeout = 30
 
         def do_GET(self) -> None:
-            status, content_type, body = answer(unquote(self.path.partition("?")[0]))
+            try:
+                status, content_type, body = answer(unquote(self.path.partition("?")[0]))
+            except Exception:
+                log.exception("cannot answer %s", self.path)
+                status, content_type, body = 500, "text/plain", b"the service's log says why\n"
             self.send_response(status)
             self.send_header("Content-Type", content_type)
             self.send_header("Content-Length", str(len(body)))
@@ -50,6 +54,10 @@ def serve(host: str, port: int, answer: Callable[[str], Response]) -> int:
 
     class Server(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
+        def handle_error(self, request: object, client_address: object) -> None:
+            """A client that hangs up costs only its own request."""
+            log.debug("a request from %s failed", client_address, exc_info=True)
 
     try:
         server = Server((host, port), Handler)

@@ -5,6 +5,8 @@ import logging
 import sys
 import time
 
+from jobtide.runtime.escapes import escaped
+
 
 class _Formatter(logging.Formatter):
     def __init__(self, as_json: bool) -> None:
@@ -18,7 +20,12 @@ class _Formatter(logging.Formatter):
             "logger": record.name,
             "message": super().format(record),
         }
-        return json.dumps(entry) if self._as_json else " ".join(entry.values())
+        if self._as_json:
+            return json.dumps(entry)
+        # Only a traceback has further lines. They are indented, so none can pass for a record.
+        traceback = entry["message"].removeprefix(record.message).split("\n")[1:]
+        first = " ".join((entry | {"message": record.message}).values())
+        return "\n  ".join(map(escaped, (first, *traceback)))
 
 
 class _Stderr(logging.Handler):

@@ -1,14 +1,13 @@
 """Formatting figures and tables for a terminal. An unknown value is shown as a dash."""
 
-import re
 from collections.abc import Sequence
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+from jobtide.runtime.escapes import escaped
 
 
 def printable(text: str) -> str:
-    """Replace control characters, so that a name that a user chose cannot control the terminal."""
-    return _CONTROL.sub("?", text)
+    """Escape control characters, so that a name that a user chose cannot control the terminal."""
+    return escaped(text)
 
 
 def size(count: float | None) -> str:

@@ -48,7 +48,7 @@ class Notifications:
         self._observer.start()
 
     def is_alive(self) -> bool:
-        """False once the thread has died. The caller then needs a new Notifications."""
+        """False once the thread has died."""
         return self._observer.is_alive()
 
     def close(self) -> None:

@@ -18,7 +18,7 @@ from jobtide.events import NodeEvent
 from jobtide.producers.node_watcher.layout import Tree, discover
 from jobtide.producers.node_watcher.tracker import Difference, Tracker
 from jobtide.runtime.context import Context
-from jobtide.runtime.errors import InputError
+from jobtide.runtime.errors import InputError, JobtideError
 from jobtide.runtime.health import Health
 from jobtide.runtime.settings import Nodes
 from jobtide.runtime.state import claim_state_file
@@ -75,7 +75,9 @@ def _watch_through_spool(context: Context) -> None:
     spool = Spool(path, settings.nodes.spool_bytes, health)
     watcher = Watcher(settings.nodes, spool.put, health, spool.state())
     finish = threading.Event()
-    sender = threading.Thread(target=spool.keep_delivering, args=(publisher, finish), daemon=True)
+    sender = threading.Thread(
+        target=spool.keep_delivering, args=(publisher, finish), name="sender", daemon=True
+    )
     sender.start()
     watcher.run(context.stop)
     finish.set()
@@ -126,10 +128,7 @@ class Watcher:
             while not stop.is_set():
                 self._health.heartbeat()
                 if not notifications.is_alive():
-                    self._health.fail("inotify", "the inotify observer died; starting another")
-                    notifications.close()
-                    notifications = Notifications(self._on_change)
-                    next_sweep = time.monotonic() + min(self._settings.interval, 1)
+                    raise JobtideError("the inotify observer has died")
                 is_due = time.monotonic() >= next_sweep
                 if is_due or self._needs_rescan:
                     self._rescan(notifications)

@@ -18,6 +18,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 from jobtide.producers.wrapper.outcome import CommandOutcome
+from jobtide.runtime.escapes import escaped
 from jobtide.runtime.variables import COUNTS_VARIABLE
 
 # How long the reporting process may live after the command has ended.
@@ -184,7 +185,7 @@ def _run_reporter(options: ReportingOptions, start_epoch: float, outcome_fd: int
             start_epoch, wait_for_outcome, options.events_file, options.flags, options.description
         )
     except Exception as error:
-        print(f"jobtide: not reported: {error}", file=sys.stderr, flush=True)
+        print(escaped(f"jobtide: not reported: {error}"), file=sys.stderr, flush=True)
 
 
 def _finish_reporter(reporter: _ReportingProcess, outcome: CommandOutcome) -> None:

@@ -110,7 +110,7 @@ def _pool_summary(
     ]
     ages = [each.oldest_sample_seconds for path, each in details.items() if path.pool == pool]
     oldest = max(ages, default=0)
-    heading = Text.assemble((" ".join(pool), "bold cyan"))
+    heading = Text.assemble((printable(" ".join(pool)), "bold cyan"))
     if oldest:
         heading.append(f"  samples up to {_age(oldest)} old")
     lines = ("; ".join(each) for each in (facts, figures) if each)
@@ -177,6 +177,6 @@ def _sources_table(sources: Mapping[SourcePath, Totals]) -> Table:
         series = sources[source]
         state = Text("up", "green") if series.get("up") else Text("DOWN", "bold red")
         seconds = _cell(series.get("seconds"), digits=2)
-        table.add_row(Text(" ".join(source)), state, _cell(series.get("ads")), seconds)
+        table.add_row(Text(printable(" ".join(source))), state, _cell(series.get("ads")), seconds)
     _add_count_of_hidden_rows(table, len(sources))
     return table

@@ -11,6 +11,7 @@ from jobtide.events import CgroupEnd, CgroupSample, CgroupStart
 from jobtide.producers.node_watcher import notifications
 from jobtide.producers.node_watcher import service as node_watcher
 from jobtide.producers.node_watcher.service import Watcher
+from jobtide.runtime.errors import JobtideError
 from jobtide.runtime.health import Health
 from jobtide.runtime.settings import Nodes
 from tests.support import eventually
@@ -128,14 +129,15 @@ def test_the_rescan_mends_what_inotify_loses(node, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
-def test_a_dead_observer_fails_health_and_is_replaced(node, monkeypatch, caplog):
-    with node.watched():
-        with monkeypatch.context() as patch:
-            patch.setattr(notifications._Handler, "dispatch", lambda self, event: 1 / 0)
-            place(node.root, V2_JOB, v2_step())
-            eventually(lambda: "observer died" in "".join(node.health.failures()), pause=0.005)
-        node.wait_for(CgroupStart)
-        eventually(lambda: not node.health.failures())
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_dead_observer_ends_the_watcher(node, monkeypatch):
+    monkeypatch.setattr(notifications._Handler, "dispatch", lambda self, event: 1 / 0)
+    settings = Nodes(cgroup_root=str(node.root), proc_root=str(node.root))
+    watcher = Watcher(
+        settings, lambda events, state: (node.root / V2_JOB).mkdir(exist_ok=True), node.health, {}
+    )
+    with pytest.raises(JobtideError, match="the inotify observer has died"):
+        watcher.run(threading.Event())
 
 
 def test_a_tree_that_goes_and_comes_back_is_watched_again(node):
