@@ -66,7 +66,6 @@ class HistoryPoller:
         self._cursors = cursors
         self._save = save
         self._answers: queue.SimpleQueue[Answer[HistoryAd]] = queue.SimpleQueue()
-        self._query_slots = threading.Semaphore(settings.condor.parallel)
         # The cursor from which each schedd is being read.
         self._in_flight: dict[str, Cursor] = {}
         self._timeout_factors: dict[str, int] = {}
@@ -102,14 +101,13 @@ class HistoryPoller:
                     name, 1 if cursor.last else _BACKFILL_TIMEOUT_FACTOR
                 )
                 threading.Thread(
-                    target=self._read, args=(name, cursor, factor), daemon=True
+                    target=self._read, args=(name, cursor, factor), name=name, daemon=True
                 ).start()
 
     def _read(self, name: str, cursor: Cursor, factor: int) -> None:
         timeout = factor * self._settings.query_timeout_seconds
-        with self._query_slots:
-            query, request = history_query(self._settings), request_after(cursor)
-            self._answers.put(self._source.read_history(name, query, request, timeout))
+        query, request = history_query(self._settings), request_after(cursor)
+        self._answers.put(self._source.read_history(name, query, request, timeout))
 
     def _publish(self, answer: Answer[HistoryAd]) -> None:
         cursor = self._in_flight.pop(answer.name)

@@ -47,7 +47,8 @@ class SlotAd(Ad):
 def poll(source: AdSource, cycle: int, poll_id: str) -> Iterator[tuple[Source, Sequence[Event]]]:
     """Ask every collector, and yield each answer's status and events as it comes.
 
-    A collector that fails is a status with an error. Only a bad file raises: InputError.
+    A collector that fails is a status with an error. Only a file that is bad from the start
+    raises: InputError.
     """
     answered = set()
     for answer in source.ask_collectors(Query(SlotAd), cycle):
@@ -56,7 +57,7 @@ def poll(source: AdSource, cycle: int, poll_id: str) -> Iterator[tuple[Source, S
         yield answer.status(), slots_in(answer, cycle, poll_id)
     if not answered:
         return
-    for status_answer in source.ask_collectors(Query(StatusAd), cycle):
+    for status_answer in source.ask_collectors(Query(StatusAd, pools=frozenset(answered)), cycle):
         if status_answer.name in answered:
             # The first query has already counted the entries that are no ads.
             status = replace(status_answer.status(), kind="status", skipped=0)

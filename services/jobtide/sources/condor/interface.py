@@ -23,6 +23,9 @@ class Query(Generic[A]):
     unneeded: tuple[str, ...] = ()
     # Whether a schedd also sends the cluster ads that meet the constraint.
     with_clusters: bool = False
+    # In a poll's second query to the collectors, the labels of the pools that answered its first.
+    # A source need not ask the others.
+    pools: frozenset[str] | None = None
 
 
 @dataclass
@@ -66,7 +69,8 @@ class AdSource(Protocol):
     """A source of the current ads of one or more pools.
 
     A daemon's failure comes as an Answer with an error. The only exception that is raised is
-    InputError, for a bad file. Iterating blocks, but no longer than the queries' deadlines.
+    InputError, for a file that is bad when it is first read. Iterating blocks, but no longer than
+    the queries' deadlines.
     `cycle` is the Unix time of the poll's cycle, which the simulator takes as the present.
     """
 
@@ -109,5 +113,6 @@ class HistorySource(Protocol):
     ) -> Answer[A]:
         """Read the history of a schedd that `find_schedds` named, newest job first.
 
-        It blocks for up to `timeout` seconds. Several threads may call it at once.
+        It blocks until it has a turn, and then for up to `timeout` seconds. Call it in a thread
+        for each schedd: the source limits how many work at once, and a hung one holds no turn.
         """

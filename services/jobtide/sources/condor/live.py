@@ -1,5 +1,6 @@
 """Reading ads from the daemons of real pools."""
 
+import math
 import threading
 import time
 from collections import defaultdict
@@ -12,13 +13,17 @@ from jobtide.runtime.settings import Pool, Settings
 from jobtide.sources.condor import bindings
 from jobtide.sources.condor.ads import A, Ad, unpack
 from jobtide.sources.condor.bindings import ScheddAd
-from jobtide.sources.condor.deadlines import CallOutcome, call_each, preload
+from jobtide.sources.condor.child import CallOutcome, preload
+from jobtide.sources.condor.deadlines import call_each, call_first_of_each
 from jobtide.sources.condor.homes import DaemonAd, Homes, SurveyAd, visitors_in
 from jobtide.sources.condor.interface import Answer, HistoryRequest, Query
 from jobtide.sources.condor.name_lookup import look_up
+from jobtide.sources.condor.turns import Turns
 
 # Leaves time to publish before the next cycle.
 _SHARE_OF_INTERVAL = 0.9
+# After this share of its deadline, a silent daemon's stand-bys have all been asked too.
+_SHARE_OF_TIMEOUT = 0.25
 # One slot of each machine tells what the machine calls its pool.
 _SURVEY = Query(SurveyAd, "isUndefined(SlotID) || SlotID == 1 && DynamicSlot =!= true")
 # How long a survey, or the lookup of a host name, is not repeated.
@@ -38,28 +43,44 @@ class _Schedd(NamedTuple):
 class LiveSource:
     """The AdSource and HistorySource of the configured pools.
 
-    Each query runs in a child process with a deadline, so a daemon that hangs cannot delay the
-    others beyond it. A pool's collectors are tried in turn until one answers.
+    Each query runs in a child process with a deadline, and one that waits for its daemon holds no
+    turn. So any number of daemons that hang delay a poll by about one deadline for each of its
+    steps. A pool's stand-by collectors are asked when the one before fails or falls silent.
     """
 
     def __init__(self, settings: Settings) -> None:
         self._pools = settings.pools
         self._parallel = settings.condor.parallel
         self._timeout = settings.query_timeout_seconds
-        self._lookup_seconds = min(self._timeout, _LOOKUP_SECONDS)
+        self._interval = settings.interval
+        self._patience = _SHARE_OF_TIMEOUT * self._timeout
+        self._history_turns = self._new_turns()
         self._budget = max(_SHARE_OF_INTERVAL * settings.interval, 2 * self._timeout)
+        # When the present poll should be over, by the monotonic clock.
+        self._poll_end = 0.0
         # Daemons that failed last time are asked last, so that they cannot starve the rest.
         self._failed: set[str] = set()
         self._schedds: dict[str, _Schedd] = {}
         self._homes = Homes(settings.pools, settings.other_pools)
-        # Histories are read in threads, which share `_homes` and the next two.
+        # Histories are read in threads, which share `_homes`.
         self._homes_lock = threading.Lock()
-        # When each pool was last surveyed for each CollectorHost, and each host name looked up.
+        # When each pool was last surveyed for each CollectorHost.
         self._surveyed: dict[tuple[Pool, str | None], float] = {}
-        self._looked_up: dict[str, float] = {}
+        # When each host name is due again. Only the threads that need names wait for this lock.
+        self._next_lookups: dict[str, float] = {}
+        self._lookup_lock = threading.Lock()
+
+    def _new_turns(self) -> Turns:
+        return Turns(self._parallel, self._patience)
+
+    def _seconds_left(self) -> float:
+        return self._poll_end - time.monotonic()
 
     def ask_collectors(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
-        answers = self._ask_pools(self._pools, query)
+        pools = [pool for pool in self._pools if query.pools is None or pool.label in query.pools]
+        if query.pools is None:
+            self._poll_end = time.monotonic() + self._budget
+        answers = self._ask_pools(pools, query, max(self._seconds_left(), self._timeout))
         if not issubclass(query.ad_class, DaemonAd):
             yield from answers
             return
@@ -71,29 +92,25 @@ class LiveSource:
         for answer in listings:
             yield replace(answer, visitors=visitors[answer.pool])
 
-    def _ask_pools(self, pools: Sequence[Pool], query: Query[A]) -> Iterator[Answer[A]]:
+    def _ask_pools(
+        self, pools: Sequence[Pool], query: Query[A], budget: float
+    ) -> Iterator[Answer[A]]:
         preload("jobtide.cli.main", *_modules_with(Ad))
-        untried = {pool: sorted(pool.collectors, key=self._failed.__contains__) for pool in pools}
-        errors: dict[Pool, list[str]] = {pool: [] for pool in pools}
-        seconds = dict.fromkeys(pools, 0.0)
-        while untried:
-            calls = []
-            for pool, addresses in untried.items():
-                address = addresses.pop(0)
-                arguments = address, query.ad_class, query.constraint, pool.token_directory
-                calls.append(((pool, address), partial(bindings.query_collector, *arguments)))
-            outcomes = call_each(calls, self._parallel, self._timeout, self._budget)
-            for (pool, address), outcome in outcomes:
+        addresses = {
+            pool: sorted(pool.collectors, key=self._failed.__contains__)
+            for pool in sorted(pools, key=lambda pool: self._failed.issuperset(pool.collectors))
+        }
+        requests = []
+        for pool, collectors in addresses.items():
+            arguments = query.ad_class, query.constraint, pool.token_directory
+            calls = [partial(bindings.query_collector, each, *arguments) for each in collectors]
+            requests.append((pool, calls))
+        turns = self._new_turns()
+        for pool, outcomes in call_first_of_each(requests, turns, self._timeout, budget):
+            tried = list(zip(addresses[pool], outcomes, strict=False))
+            for address, outcome in tried:
                 self._record_outcome(address, outcome)
-                seconds[pool] += outcome.seconds
-                if outcome.error:
-                    errors[pool].append(f"{address}: {outcome.error}")
-                    if untried[pool]:
-                        continue
-                    outcome.error = "; ".join(errors[pool])
-                del untried[pool]
-                outcome.seconds = seconds[pool]
-                yield _answer("collector", pool.label, pool, outcome, query.ad_class)
+            yield _answer("collector", pool.label, pool, _outcome_of_pool(tried), query.ad_class)
 
     def _survey(self, schedds: dict[Pool, list[DaemonAd]]) -> None:
         """Learn more of the pools that list a schedd whose CollectorHost is not in the settings."""
@@ -103,11 +120,14 @@ class LiveSource:
             for ad in ads
             if not self._homes.is_plain(ad.collector_host, ad.address)
         }
+        if not doubts:
+            return
         now = time.monotonic()
         self._surveyed = {k: at for k, at in self._surveyed.items() if now - at < _SURVEY_SECONDS}
-        if not (due := {pool for pool, _ in doubts - self._surveyed.keys()}):
-            return
-        for answer in self._ask_pools(list(due), _SURVEY):
+        due = {pool for pool, _ in doubts - self._surveyed.keys()}
+        # It leaves time for the names, and a whole deadline for the schedds.
+        budget = self._seconds_left() - self._patience - self._timeout
+        for answer in self._ask_pools(list(due), _SURVEY, max(budget, 2 * self._patience)):
             if not answer.error:
                 self._surveyed |= {doubt: now for doubt in doubts if doubt[0] == answer.pool}
                 with self._homes_lock:
@@ -116,14 +136,17 @@ class LiveSource:
 
     def _look_up(self, addresses: set[str | None]) -> None:
         """Find the IP addresses that help to tell which pools these addresses are of."""
-        with self._homes_lock:
+        with self._lookup_lock:
             now = time.monotonic()
-            self._looked_up = {
-                name: at for name, at in self._looked_up.items() if now - at < _SURVEY_SECONDS
-            }
-            if names := self._homes.host_names(addresses) - self._looked_up.keys():
-                self._looked_up |= dict.fromkeys(names, now)
-                self._homes.resolved |= look_up(names, self._parallel, self._lookup_seconds)
+            self._next_lookups = {name: at for name, at in self._next_lookups.items() if at > now}
+            names = self._homes.host_names(addresses) - self._next_lookups.keys()
+            found = look_up(names, self._parallel, min(self._timeout, _LOOKUP_SECONDS))
+            for name in names:
+                # A name server that gave no answer is tried again in the next poll.
+                pause = _SURVEY_SECONDS if name in found else self._interval / 2
+                self._next_lookups[name] = now + pause
+            with self._homes_lock:
+                self._homes.resolved |= {name: ips for name, ips in found.items() if ips}
 
     def find_schedds(self) -> tuple[list[Answer[Any]], list[str]]:
         answers = {answer.pool: answer for answer in self.ask_collectors(Query(ScheddAd), 0)}
@@ -147,7 +170,6 @@ class LiveSource:
         return list_answers, sorted(found, key=self._failed.__contains__)
 
     def ask_schedds(self, query: Query[A], cycle: int) -> Iterator[Answer[A]]:
-        start = time.monotonic()
         list_answers, names = self.find_schedds()
         yield from list_answers
         calls = []
@@ -155,8 +177,8 @@ class LiveSource:
             ad, tokens = self._schedds[name].ad, self.token_pool(name).token_directory
             arguments = query.ad_class, query.constraint, query.unneeded, query.with_clusters
             calls.append((name, partial(bindings.query_schedd, ad.location(), *arguments, tokens)))
-        budget = max(self._budget - (time.monotonic() - start), self._timeout)
-        for name, outcome in call_each(calls, self._parallel, self._timeout, budget):
+        budget = max(self._seconds_left(), self._timeout + self._patience)
+        for name, outcome in call_each(calls, self._new_turns(), self._timeout, budget):
             self._record_outcome(name, outcome)
             yield _answer("schedd", name, self._schedds[name].home, outcome, query.ad_class)
 
@@ -172,7 +194,7 @@ class LiveSource:
             token_pool.token_directory,
         )
         call = partial(bindings.query_history, *arguments)
-        ((_, outcome),) = call_each([(schedd, call)], 1, timeout, 2 * timeout)
+        ((_, outcome),) = call_each([(schedd, call)], self._history_turns, timeout, math.inf)
         answer = _answer("schedd", schedd, home, outcome, query.ad_class)
         remote = {getattr(job, "last_remote_pool", None) for job in answer.ads}
         if doubts := {each for each in remote if not self._homes.is_plain(each, ad.address)}:
@@ -194,6 +216,15 @@ class LiveSource:
             self._failed.add(daemon)
         else:
             self._failed.discard(daemon)
+
+
+def _outcome_of_pool(tried: list[tuple[str, CallOutcome[list[bytes]]]]) -> CallOutcome[list[bytes]]:
+    """The outcome of the collector that answered, or else one with the errors of them all."""
+    for _, outcome in tried:
+        if not outcome.error:
+            return outcome
+    errors = "; ".join(f"{address}: {outcome.error}" for address, outcome in tried)
+    return CallOutcome(None, errors, max(outcome.seconds for _, outcome in tried))
 
 
 def _schedds_in(answer: Answer[Any]) -> list[DaemonAd]:

@@ -5,14 +5,20 @@ from collections.abc import Iterable
 from functools import partial
 
 from jobtide.sources.condor.deadlines import call_each
+from jobtide.sources.condor.turns import Turns
 
 
 def look_up(names: Iterable[str], parallel: int, seconds: float) -> dict[str, list[str]]:
-    """The IP addresses of those of the names that resolve within the time."""
+    """The IP addresses of each name for which there is an answer in time. It may be none."""
     calls = [(name, partial(_ip_addresses, name)) for name in names]
-    outcomes = call_each(calls, parallel, seconds, seconds)
-    return {name: outcome.result for name, outcome in outcomes if outcome.result}
+    outcomes = call_each(calls, Turns(parallel, seconds / 4), seconds, seconds)
+    return {name: outcome.result for name, outcome in outcomes if outcome.result is not None}
 
 
 def _ip_addresses(name: str) -> list[str]:
-    return [str(address[0]) for *_, address in socket.getaddrinfo(name, None)]
+    try:
+        return [str(address[0]) for *_, address in socket.getaddrinfo(name, None)]
+    except socket.gaierror as error:
+        if error.errno == socket.EAI_AGAIN:
+            raise
+        return []

@@ -1,0 +1,107 @@
+"""HTCondor's real bindings, with many daemons that hang beside a real pool."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from tests.servers.condor import AP1, AP2
+from tests.support import JOBTIDE, eventually, graphite_values, jobtide
+from tests.support.ads import NOW, settings
+from tests.support.hung import hung_addresses
+
+# The default deadline is then 5 s.
+INTERVAL = 15
+
+
+def poller(name, pools):
+    from jobtide.sources.condor.live import LiveSource
+    from jobtide.tools.collect import poll_of
+
+    values = settings(interval=INTERVAL, pools=pools)
+    poll = poll_of(name, LiveSource(values), values)
+    return lambda: [status for status, _ in poll(NOW, "poll")]
+
+
+def answered(statuses, kind):
+    return {status.name for status in statuses if status.kind == kind and not status.error}
+
+
+@contextmanager
+def hung_schedds(condor, count):
+    """They are listed in the real collector, and their names sort first."""
+    with hung_addresses(count) as addresses:
+        names = [f"aa{number}@example.org" for number in range(count)]
+        version = json.loads(condor.run("condor_status", "-schedd", "-json"))[0]["CondorVersion"]
+        ads = [
+            f'MyType = "Scheduler"\nName = "{name}"\nMyAddress = "<{address}>"\n'
+            f'CollectorHost = "{condor.address}"\nCondorVersion = "{version}"\n'
+            for name, address in zip(names, addresses, strict=True)
+        ]
+        condor.run("condor_advertise", "-multiple", "UPDATE_SCHEDD_AD", input="\n".join(ads))
+
+        def listed():
+            return len(condor.run("condor_status", "-schedd", "-af", "Name").split())
+
+        try:
+            eventually(lambda: listed() == count + 2)
+            yield names
+        finally:
+            query = 'MyType = "Query"\nTargetType = "Scheduler"\n'
+            query += 'Requirements = regexp("^aa", TARGET.Name)\n'
+            condor.run("condor_advertise", "INVALIDATE_SCHEDD_ADS", input=query)
+            eventually(lambda: listed() == 2)
+
+
+@pytest.mark.parametrize("hung", [10, 35])
+def test_pools_that_answer_lose_no_poll_to_hung_collectors_listed_first(condor, hung):
+    with hung_addresses(hung) as addresses:
+        well = [{"collector": condor.address, "name": f"well{n}"} for n in range(40 - hung)]
+        pools = [*({"collector": address} for address in addresses), *well]
+        poll, names = poller("slot-poller", pools), {pool["name"] for pool in well}
+        for statuses in (poll(), poll()):
+            assert answered(statuses, "collector") == answered(statuses, "status") == names
+            errors = [status.error for status in statuses if status.error]
+            assert sorted(errors) == sorted(f"{at}: no answer within 5 s" for at in addresses)
+        assert answered(poller("job-poller", pools)(), "schedd") == {AP1, AP2}
+
+
+def test_the_last_stand_by_answers_before_the_hung_collectors_time_out(condor):
+    with hung_addresses(4) as addresses:
+        poll = poller("slot-poller", [{"collector": [*addresses, condor.address], "name": "p"}])
+        assert [(status.kind, status.error) for status in poll()] == [
+            ("collector", None),
+            ("status", None),
+        ]
+
+
+def test_a_collector_that_recovers_is_used_in_the_next_poll(condor):
+    poll = poller("slot-poller", [{"collector": condor.address}])
+    with condor.stopped("CollectorLog"):
+        assert answered(poll(), "collector") == set()
+    assert answered(poll(), "collector") == {condor.address}
+
+
+def test_hung_schedds_cost_no_other_its_jobs_or_its_history(condor, tmp_path):
+    cluster = condor.submit(hold="true")
+    (ad,) = condor.queue(f"ClusterId == {cluster}")
+    condor.clear()
+    eventually(lambda: any(each["GlobalJobId"] == ad["GlobalJobId"] for each in condor.history()))
+    flags = ["--pool", condor.address, "--interval", INTERVAL]
+    with hung_schedds(condor, 35) as names:
+        values = graphite_values(jobtide("collect", *flags, status=1).stdout)
+        up = {
+            path.split(".")[-2]: value
+            for path, value in values.items()
+            if "source.schedd." in path and path.endswith(".up")
+        }
+        assert up == {name.replace(".", "_"): name not in names for name in (*names, AP1, AP2)}
+
+        together = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        command = [JOBTIDE, "history-poller", "--once", "--print", *map(str, flags)]
+        lines = subprocess.run(command, **together, timeout=200).stdout.splitlines()
+    (job_at,) = [n for n, line in enumerate(lines) if ad["GlobalJobId"] in line]
+    time_outs = [n for n, line in enumerate(lines) if "no answer within 20 s" in line]
+    assert len(time_outs) == 35
+    assert job_at < min(time_outs)
