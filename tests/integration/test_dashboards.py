@@ -18,6 +18,12 @@ from tests.support import ROOT, eventually, http_get, jobtide
 FILES = sorted((ROOT / "ops/grafana/dashboards").glob("*.json"))
 DATA_SOURCE = {"type": "graphite", "uid": "${graphite}"}
 FILLS_GAPS = re.compile(r"transformNull|keepLastValue|interpolate|isNonNull")
+PLAIN = {}
+AWKWARD = {
+    "JOBTIDE_GRAPHITE_PREFIX": "site.batch",
+    "JOBTIDE_GRAPHITE_ASCII_NAMES": "true",
+    "JOBTIDE_SITE": "zürich (new) [::1]",
+}
 
 
 @pytest.fixture(params=FILES, ids=lambda file: file.stem)
@@ -29,15 +35,16 @@ def slurm_has_gpus(now):
     return any(getattr(event, "gpu_count", 0) for event in SimulatedNodes(1).events(now))
 
 
-@pytest.fixture(scope="module")
-def fed():
+@pytest.fixture(scope="module", params=[PLAIN, AWKWARD], ids=["plain", "awkward names"])
+def fed(request):
     """A Graphite of its own, since the dashboards offer every prefix that they find."""
     with scratch() as folder, closing(Graphite(folder)) as server:
         # Listing series, as variables do, needs graphite-web's tables.
         settings = {"PYTHONPATH": folder, "GRAPHITE_SETTINGS_MODULE": "web_settings"}
         admin = install_graphite() / "bin/django-admin"
         call(admin, "migrate", "--settings=graphite.settings", env=settings)
-        variables = {"JOBTIDE_STATE_DIRECTORY": str(folder)}
+        variables = {"JOBTIDE_STATE_DIRECTORY": str(folder)} | request.param
+        server.prefix = variables.get("JOBTIDE_GRAPHITE_PREFIX")
         run = ("run", "--demo", "--graphite", server.address, "--interval", 3, "--cycles", 3)
         began = time.time()
         jobtide(*run, env=os.environ | variables)
@@ -63,6 +70,10 @@ def chosen(dashboard, graphite, pick):
     values = {}
     for variable in dashboard["templating"]["list"]:
         if variable["type"] == "datasource":
+            continue
+        if variable["name"] == "prefix" and graphite.prefix:
+            assert variable["allowCustomValue"]
+            values["prefix"] = graphite.prefix
             continue
         if variable["type"] != "query":
             values[variable["name"]] = variable["current"]["value"]
@@ -117,6 +128,21 @@ def test_a_time_without_data_is_a_gap_in_every_query(dashboard, fed):
         series = fed.series(filled(query, values), since="-5min")
         # Three cycles were written, among 300 steps.
         assert max(map(len, series.values())) <= 5, query
+
+
+def test_legends_name_what_the_query_leaves_open(dashboard, fed):
+    values = chosen(dashboard, fed, lambda variable, _: variable["allValue"])
+    for query in [each for each in answerable(dashboard, fed) if each.startswith("aliasByNode")]:
+        target = filled(query, values)
+        pattern = re.search(rf"{values['prefix']}(\.(\{{.*?\}}|[^.,()]+))+", target)[0]
+        parts = pattern.split(".")
+        open_parts = [n for n, part in enumerate(parts) if part[0] in "*{"] or [-1]
+        paths = [path.split(".") for path in fed.series(pattern, since="-5min")]
+        names = {path[open_parts[-1]] for path in paths}
+        legends = fed.series(target, since="-5min")
+
+        assert legends, query
+        assert all(legend.split(".")[-1] in names for legend in legends), (query, list(legends))
 
 
 def test_no_panel_hides_a_gap(dashboard):

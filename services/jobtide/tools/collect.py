@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from jobtide.events import Finding, FindingKind
+from jobtide.metrics.ascii_names import carbon_path
 from jobtide.metrics.join import Observed, join
 from jobtide.metrics.legacy import LegacyRules, rules_for
 from jobtide.metrics.paths import line, number
@@ -63,10 +64,11 @@ def observe(source: AdSource, cycle: int, settings: Settings) -> Observed:
 
 
 def evaluate(observed: Observed, rules: Rules) -> tuple[dict[str, float], list[Finding]]:
-    """The cycle's values by path, and its findings."""
+    """The cycle's values by their paths in carbon, and its findings."""
     joined = join(observed, rules)
     found = points(joined.sums, observed.sources, rules)
-    return {point.path: point.value for point in found}, joined.findings
+    ascii_names = rules.settings.graphite.ascii_names
+    return {carbon_path(point.path, ascii_names): point.value for point in found}, joined.findings
 
 
 def _log(findings: list[Finding]) -> None:
