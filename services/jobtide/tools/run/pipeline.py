@@ -11,13 +11,15 @@ from msgspec.structs import replace
 from jobtide.bus.cycles import CycleCollector, WholeCycle
 from jobtide.bus.embedded import embedded_broker
 from jobtide.bus.reader import Reader
+from jobtide.bus.topic_configs import log_topic_differences
 from jobtide.bus.topics import ensure_topics
 from jobtide.events import Metric
 from jobtide.events.catalogue import TOPICS
+from jobtide.metrics.ascii_names import carbon_path
 from jobtide.metrics.paths import line
 from jobtide.runtime.context import Context, Options
 from jobtide.runtime.errors import OutageError
-from jobtide.runtime.health import Health, serve_health
+from jobtide.runtime.health import CounterName, Health, serve_health
 from jobtide.runtime.schedule import cycle_at
 from jobtide.runtime.services import SERVICES, Feature, services_for
 from jobtide.runtime.settings import Settings
@@ -29,6 +31,7 @@ log = logging.getLogger(__name__)
 
 ShowCycle = Callable[[WholeCycle], None]
 
+_FAILURES: tuple[CounterName, ...] = ("source_failures", "cycles_empty", "points_dropped")
 _OUTGROWN = (
     "the pool has outgrown the embedded broker, which keeps 5 MB a partition and has dropped "
     "events: give --kafka, or raise topics.partitions"
@@ -53,12 +56,14 @@ def run_pipeline(settings: Settings, options: Options, cycles: int | None) -> bo
         if is_embedded:
             settings = stack.enter_context(embedded_broker(settings))
         ensure_topics(settings, TOPICS, settings.topics.create)
+        log_topic_differences(settings, TOPICS)
         reader = stack.enter_context(Reader(settings, "metrics", since=None))
         show = stack.enter_context(_display(settings))
         supervisor = stack.enter_context(Supervisor(stop_on_signals()))
         first_cycle = cycle_at(time.time(), settings.interval)
+        options = replace(options, first_cycle=first_cycle, is_embedded=is_embedded)
         for service in services_for(features):
-            supervisor.add(service, settings, replace(options, first_cycle=first_cycle))
+            supervisor.add(service, settings, options)
         if settings.demo:
             _sample_simulated_nodes(settings)
         serve_health(settings, supervisor.healths())
@@ -68,7 +73,7 @@ def run_pipeline(settings: Settings, options: Options, cycles: int | None) -> bo
             return True
         if settings.graphite.address:
             supervisor.finish("graphite-forwarder")
-        return supervisor.count("source_failures") + supervisor.count("cycles_empty") == 0
+        return not any(map(supervisor.count, _FAILURES))
 
 
 def _sample_simulated_nodes(settings: Settings) -> None:
@@ -114,10 +119,13 @@ def _display(settings: Settings) -> Iterator[ShowCycle]:
     elif settings.graphite.address:
         yield lambda whole: log.info("cycle %d: %d points", whole.cycle, len(whole.values))
     else:
-        yield _print_lines
+        yield lambda whole: _print_lines(whole, settings.graphite.ascii_names)
 
 
-def _print_lines(whole: WholeCycle) -> None:
-    lines = (line(path, value, whole.cycle) for path, value in sorted(whole.values.items()))
+def _print_lines(whole: WholeCycle, ascii_names: bool) -> None:
+    lines = (
+        line(carbon_path(path, ascii_names), value, whole.cycle)
+        for path, value in sorted(whole.values.items())
+    )
     sys.stdout.buffer.write("".join(lines).encode())
     sys.stdout.buffer.flush()

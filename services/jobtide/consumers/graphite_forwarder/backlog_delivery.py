@@ -1,0 +1,136 @@
+"""Delivery through the backlog, for the embedded broker, which cannot keep points for long."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections import deque
+from pathlib import Path
+
+from jobtide.consumers.graphite_forwarder.backlog import Backlog, BatchState, Loss, stored_batches
+from jobtide.consumers.graphite_forwarder.carbon import Carbon, UnreachableError
+from jobtide.consumers.graphite_forwarder.delivery import OUTPUT
+from jobtide.events import Finding, FindingKind
+from jobtide.runtime.errors import InputError, OutageError
+from jobtide.runtime.health import Health
+from jobtide.runtime.settings import CARBON_PORT, Settings, split_address
+from jobtide.runtime.state import claim_state_file
+
+log = logging.getLogger(__name__)
+
+_FOLDER_PREFIX = "graphite-backlog-"
+_IDLE_SECONDS = 0.2
+_RETRY_SECONDS = 1
+# Small enough for a batch to be a small share of the least `graphite.backlog_bytes`.
+_MAX_BATCH_LINES = 2000
+
+
+def claim_backlog_folder(settings: Settings) -> Path | None:
+    """The folder of this carbon's backlog. None, with a warning, if it cannot be had."""
+    assert settings.graphite.address
+    host, port = split_address(settings.graphite.address, CARBON_PORT)
+    try:
+        folder = claim_state_file(settings.state_directory, f"{_FOLDER_PREFIX}{host}-{port}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        stored_batches(folder)
+    except (InputError, OSError) as error:
+        log.warning("%s; points wait for carbon in memory only, and a restart loses them", error)
+        return None
+    _warn_of_other_backlogs(folder)
+    return folder
+
+
+def _warn_of_other_backlogs(own: Path) -> None:
+    for folder in own.parent.glob(f"{_FOLDER_PREFIX}*"):
+        with contextlib.suppress(OSError):  # a lock file, or another user's
+            batches = stored_batches(folder) if folder != own else []
+            if points := sum(each.points for each in batches if each.state is BatchState.WAITING):
+                log.warning("%d points for another carbon address wait in %s", points, folder)
+
+
+class BacklogDelivery:
+    """Puts the lines in the backlog, from which a thread of its own sends them.
+
+    So the topic is read on while carbon is away or hangs, and an offset is safe at once.
+    """
+
+    def __init__(
+        self, carbon: Carbon, folder: Path | None, settings: Settings, health: Health
+    ) -> None:
+        self.findings: deque[Finding] = deque()
+        self._carbon = carbon
+        self._resend_seconds = settings.graphite.resend_seconds
+        self._health = health
+        self._backlog = Backlog(folder, settings.graphite.backlog_bytes, self._note_loss)
+        self._has_new_lines = threading.Event()
+        self._is_closed = threading.Event()
+        self._sender_error: Exception | None = None
+
+    def deliver(self, lines: list[str], offsets: dict[int, int]) -> dict[int, int]:
+        self._raise_sender_error()
+        for start in range(0, len(lines), _MAX_BATCH_LINES):
+            self._backlog.put(lines[start : start + _MAX_BATCH_LINES])
+            self._has_new_lines.set()
+        self._health.gauges["spool_used_ratio"] = self._backlog.used_ratio()
+        if error := self._backlog.write_error:
+            self._health.fail("backlog", f"{error}; points wait for carbon in memory only")
+        else:
+            self._health.clear_failure("backlog")
+        return offsets
+
+    def start(self) -> None:
+        """Send in the background until `close`."""
+        threading.Thread(target=self._keep_sending, name="carbon", daemon=True).start()
+
+    def wait_until_sent(self, stop: threading.Event) -> None:
+        while not (self._backlog.is_all_sent() or stop.wait(0.05)):
+            self._raise_sender_error()
+
+    def close(self) -> None:
+        self._is_closed.set()
+
+    def send_waiting(self) -> bool:
+        """Send all that waits, or check that carbon is still there. False if carbon failed."""
+        try:
+            self._carbon.send(b"")
+            while not self._is_closed.is_set() and (oldest := self._backlog.oldest()):
+                batch, lines = oldest
+                self._carbon.send(lines)
+                self._backlog.mark_sent(batch, time.time())
+                self._health.counters["lines_sent"] += batch.points
+                self._health.clear_failure("carbon")
+                self._health.delivered(OUTPUT)
+        except OutageError as error:
+            # The window goes on when an idle connection was merely closed, as balancers do.
+            self._backlog.rewind(restart_window=isinstance(error, UnreachableError))
+            self._health.fail("carbon", str(error))
+            return False
+        self._health.clear_failure("carbon")
+        self._backlog.expire(time.time(), self._resend_seconds)
+        return True
+
+    def _keep_sending(self) -> None:
+        try:
+            while not self._is_closed.is_set():
+                self._has_new_lines.clear()
+                if self.send_waiting():
+                    self._has_new_lines.wait(_IDLE_SECONDS)
+                else:
+                    self._is_closed.wait(_RETRY_SECONDS)
+        except Exception as error:
+            self._sender_error = error
+        finally:
+            self._carbon.close()
+
+    def _raise_sender_error(self) -> None:
+        """A sender that has died ends the service."""
+        if self._sender_error:
+            raise self._sender_error
+
+    def _note_loss(self, loss: Loss) -> None:
+        if loss.kind is FindingKind.STATE_SET_ASIDE:
+            self._health.counters["records_set_aside"] += 1
+        detail = f"{loss.reason}: {loss.points} points are lost"
+        self.findings.append(Finding(kind=loss.kind, detail=detail))
+        if loss.points:
+            self._health.lost("points_dropped", loss.points, f"points were lost: {loss.reason}")
