@@ -16,7 +16,8 @@ STORAGE_DIR = {folder}/storage
 LOCAL_DATA_DIR = {folder}/storage/whisper
 LINE_RECEIVER_INTERFACE = 127.0.0.1
 LINE_RECEIVER_PORT = {line}
-PICKLE_RECEIVER_PORT = 0
+PICKLE_RECEIVER_INTERFACE = 127.0.0.1
+PICKLE_RECEIVER_PORT = {pickle}
 CACHE_QUERY_INTERFACE = 127.0.0.1
 CACHE_QUERY_PORT = {query}
 ENABLE_UDP_LISTENER = False
@@ -65,10 +66,11 @@ def install_graphite():
 class Graphite:
     def __init__(self, folder, retentions="1s:1h"):
         programs = install_graphite() / "bin"
-        ports = {name: free_port() for name in ("line", "query", "web")}
-        self.port = ports["line"]
+        ports = {name: free_port() for name in ("line", "pickle", "query", "web")}
+        self.ports, self.port = ports, ports["line"]
         self.address = f"127.0.0.1:{self.port}"
         self.url = f"http://127.0.0.1:{ports['web']}"
+        self.whisper = folder / "storage/whisper"
         self._pid_file = folder / "storage/carbon-cache-a.pid"
         for name in ("storage/whisper", "storage/log/webapp"):
             (folder / name).mkdir(parents=True)
@@ -128,6 +130,12 @@ class Graphite:
             for each in json.loads(body)
         }
         return {path: points for path, points in found.items() if points}
+
+    def finds(self, path):
+        """Whether a query for exactly this path gives its series."""
+        query = urlencode({"target": path, "from": "-5min", "format": "json"})
+        status, body = http_get(f"{self.url}/render?{query}")
+        return status == 200 and [each["target"] for each in json.loads(body)] == [path]
 
     def cycles(self, prefix):
         """{time: {path without the prefix: value}} for everything beneath the prefix."""

@@ -1,34 +1,55 @@
 """Choosing the checks that the services need, and running them. They change nothing."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from msgspec.structs import replace
+
 from jobtide.events import catalogue
 from jobtide.runtime.errors import InputError, JobtideError, require_extra
 from jobtide.runtime.services import SERVICES
-from jobtide.runtime.settings import CARBON_PORT, Settings, split_address
+from jobtide.runtime.settings import Settings
+from jobtide.tools.doctor.carbon import check_port, check_stored
 from jobtide.tools.doctor.kafka import check_kafka
+from jobtide.tools.doctor.names import check_names
 from jobtide.tools.doctor.node import check_cgroups, check_state
-from jobtide.tools.doctor.verdict import Verdict, cannot_connect
+from jobtide.tools.doctor.verdict import TIMEOUT_SECONDS, Level, Verdict, skipped
 
 Probe = Callable[[], Iterator[Verdict]]
 
 _NO_KAFKA = Verdict("no Kafka is set", "Give --kafka, or set it in [kafka].")
+_EMBEDDED = skipped(
+    "whether the pipeline runs: no Kafka is set, and the broker inside `jobtide run` is its own",
+    "Start `jobtide run` with --health, and ask its /healthz.",
+)
 
 
 def print_verdicts(settings: Settings, names: Collection[str]) -> int:
     """Check for the named services, else for the central ones. Returns how many checks failed."""
-    if not (names or settings.pools or settings.kafka or settings.graphite.address):
+    has_graphite = settings.graphite.address or settings.graphite.render_url
+    if not (names or settings.pools or settings.kafka or has_graphite):
         raise InputError("nothing to check: give --config, --kafka, --pool or --graphite")
-    problems = 0
+    settings = replace(settings, topics=replace(settings.topics, timeout_seconds=TIMEOUT_SECONDS))
+    counts: Counter[Level] = Counter()
     with ThreadPoolExecutor(8) as threads:
         for verdicts in threads.map(_run, _probes(settings, names)):
-            for fact, remedy in verdicts:
-                problems += remedy is not None
-                print(f"FAIL  {fact}\n      {remedy}" if remedy else f"ok    {fact}", flush=True)
-    print(f"{problems} problem{'s' if problems > 1 else ''}" if problems else "all is well")
-    return problems
+            for verdict in verdicts:
+                counts[verdict.level] += 1
+                print(verdict, flush=True)
+    print(_summary(counts))
+    return counts[Level.FAIL]
+
+
+def _summary(counts: Counter[Level]) -> str:
+    nouns = {Level.FAIL: "problem", Level.WARN: "warning"}
+    parts = [
+        f"{counts[level]} {noun}{'s' if counts[level] > 1 else ''}"
+        for level, noun in nouns.items()
+        if counts[level]
+    ]
+    return ", ".join(parts) or "all is well"
 
 
 def _probes(settings: Settings, names: Collection[str]) -> Iterator[Probe]:
@@ -40,17 +61,25 @@ def _probes(settings: Settings, names: Collection[str]) -> Iterator[Probe]:
         yield partial(check_kafka, settings, services)
     if settings.pools and "pools" in wanted:
         yield partial(_check_pools, settings, "history" in wanted)
-    if settings.graphite.address and "carbon" in wanted:
-        yield partial(_check_carbon, settings.graphite.address)
+    if "carbon" in wanted:
+        if settings.graphite.address:
+            yield partial(check_port, settings)
+        if settings.graphite.render_url:
+            yield partial(check_stored, settings)
+        yield partial(check_names, settings)
     if settings.registry.url:
         yield partial(_check_registry, settings)
     # Unless a service is named, this may not be the machine on which it runs.
     if not named:
+        if not has_kafka:
+            yield partial(_check_embedded, settings)
         return
     if "cgroups" in wanted:
         yield partial(check_cgroups, settings)
     if "state" in wanted:
-        yield partial(check_state, settings)
+        yield partial(check_state, settings, is_required=True)
+    elif any(service.poll_factory for service in named):
+        yield partial(check_state, settings, is_required=False)
     if not has_kafka:
         yield lambda: iter([_NO_KAFKA])
 
@@ -72,13 +101,10 @@ def _check_pools(settings: Settings, with_history: bool) -> Iterator[Verdict]:
     return check_pools(settings, with_history)
 
 
-def _check_carbon(address: str) -> Iterator[Verdict]:
-    if reason := cannot_connect(*split_address(address, CARBON_PORT)):
-        yield Verdict(
-            f"carbon at {address}: {reason}", "Check graphite.address: it is the plain-text port."
-        )
-    else:
-        yield Verdict(f"carbon at {address} takes connections")
+def _check_embedded(settings: Settings) -> Iterator[Verdict]:
+    yield _EMBEDDED
+    if settings.graphite.address:
+        yield from check_state(settings, is_required=False)
 
 
 def _check_registry(settings: Settings) -> Iterator[Verdict]:

@@ -15,7 +15,7 @@ from jobtide.sources.condor.ads import Ad
 from jobtide.sources.condor.bindings import ScheddAd
 from jobtide.sources.condor.interface import HistoryRequest, Query
 from jobtide.sources.condor.live import LiveSource
-from jobtide.tools.doctor.verdict import TIMEOUT_SECONDS, Verdict, cannot_connect
+from jobtide.tools.doctor.verdict import TIMEOUT_SECONDS, Verdict, cannot_connect, warning
 
 
 def check_pools(settings: Settings, with_history: bool) -> Iterator[Verdict]:
@@ -31,15 +31,21 @@ def check_pools(settings: Settings, with_history: bool) -> Iterator[Verdict]:
     )
     polled = {pool.label for pool in each}
     is_any_up = False
+    without_schedds: list[str] = []
+    has_flocking = False
     for answer in source.ask_collectors(Query(ScheddAd), 0):
         if answer.error:
             yield _failed_collector(answer.pool, answer.error)
-        else:
-            is_any_up = True
+            continue
+        is_any_up = True
+        if answer.ads:
             yield Verdict(f"collector {answer.name} lists {len(answer.ads)} schedds")
+        else:
+            without_schedds.append(answer.name)
     for schedd in source.ask_schedds(Query(Ad, "false"), 0) if is_any_up else ():
         if schedd.kind != "schedd":
             continue
+        has_flocking |= schedd.pool.label not in polled
         error = schedd.error
         if with_history and not error:
             nothing = HistoryRequest(stop_at_epoch=2 * int(time.time()))
@@ -57,6 +63,15 @@ def check_pools(settings: Settings, with_history: bool) -> Iterator[Verdict]:
         else:
             remedy = "Check that it runs, and that this host can reach its address."
             yield Verdict(f"schedd {schedd.name}: {error}", remedy)
+    for name in without_schedds:
+        fact = f"collector {name} lists 0 schedds"
+        if has_flocking:
+            yield warning(fact, "That is right only if all its jobs flock there.")
+        else:
+            yield Verdict(
+                f"{fact}, so no job is seen",
+                "Check that it is the pool's central manager, and that the schedds report to it.",
+            )
 
 
 def _failed_collector(pool: Pool, error: str) -> Verdict:

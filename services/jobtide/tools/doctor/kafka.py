@@ -1,4 +1,4 @@
-"""Kafka: the connection, the topics, and what this credential may do."""
+"""Kafka: the connection, the topics, what this credential may do, and then who uses them."""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -8,11 +8,14 @@ from confluent_kafka.admin import AdminClient
 
 from jobtide.bus.clients import Connection
 from jobtide.bus.permissions import Permission, permissions_of
+from jobtide.bus.topic_configs import compare_topics
 from jobtide.events.catalogue import ALIGNED_TOPICS
 from jobtide.runtime.errors import OutageError
 from jobtide.runtime.services import Service
 from jobtide.runtime.settings import Settings
-from jobtide.tools.doctor.verdict import TIMEOUT_SECONDS, Verdict
+from jobtide.tools.doctor.consumers import check_consumer
+from jobtide.tools.doctor.flow import check_flow
+from jobtide.tools.doctor.verdict import TIMEOUT_SECONDS, Verdict, skipped, warning
 
 # By words of librdkafka's message; the first that fits.
 _REMEDIES = {
@@ -56,13 +59,21 @@ def check_kafka(settings: Settings, services: Collection[Service]) -> Iterator[V
         "group": admin.describe_consumer_groups(groups, **options) if groups else {},
     }
     partitions = {}
+    visible: list[str] = []
+    members: dict[str, int] = {}
     for (kind, name), permissions in sorted(needed.items()):
         wanted = sorted(permission.operation for permission in permissions)
         try:
             described = answers[kind][name].result()
         except KafkaException as error:
             yield _undescribed(f"{kind} {name}", error.args[0], wanted)
+            if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+                members[name.removeprefix(prefix)] = 0
             continue
+        if kind == "topic":
+            visible.append(name.removeprefix(prefix))
+        else:
+            members[name.removeprefix(prefix)] = len(described.members)
         if kind == "topic" and name.removeprefix(prefix) in ALIGNED_TOPICS:
             partitions[name] = len(described.partitions)
         # A broker that does not tell has no ACLs.
@@ -75,6 +86,25 @@ def check_kafka(settings: Settings, services: Collection[Service]) -> Iterator[V
         yield Verdict(
             f"these topics differ in partitions: {partitions}", "Give them all the same number."
         )
+    yield from _check_topic_settings(admin, prefix, visible)
+    for service in services:
+        if service.group in members and set(service.reads) <= set(visible):
+            is_wanted = len(services) == 1 or settings.features.issuperset(service.needs or ())
+            yield from check_consumer(settings, service, members[service.group], is_wanted)
+        elif service.group:
+            yield skipped(f"whether {service.name} runs: its group or a topic cannot be seen")
+    yield from check_flow(settings, services)
+
+
+def _check_topic_settings(admin: AdminClient, prefix: str, names: list[str]) -> Iterator[Verdict]:
+    found = compare_topics(admin, prefix, names)
+    for difference in found.differences:
+        judge = Verdict if difference.is_harmful else warning
+        yield judge(str(difference), f"Run: {difference.command}")
+    if found.unread:
+        yield skipped(found.why_unread(), "Run doctor once with an administrator's credential.")
+    elif names and not found.differences:
+        yield Verdict("the topics have the settings that they need")
 
 
 def _undescribed(what: str, error: KafkaError, wanted: Collection[str]) -> Verdict:
