@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,6 +20,12 @@ pytest_plugins = ["tests.servers.fixtures", "tests.bindings"]
 def _no_settings_from_outside():
     for name in [name for name in os.environ if name.startswith("JOBTIDE_")]:
         del os.environ[name]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _interrupts_work():
+    """A shell's background job ignores SIGINT, and so would every process that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -21,8 +21,30 @@ def machines_for(slots):
     return round(slots / _SLOTS_PER_MACHINE)
 
 
-def write_pool(folder, slots, others=None):
-    """With only the attributes that are used, unless `others` has more for "slots" and "jobs"."""
+def _with_owner(ad, owner_of):
+    """The ad of a running job or its slot, as that of one of so many owners."""
+    if "GlobalJobId" not in ad:
+        return ad
+    owner = f"user{owner_of(ad['GlobalJobId'])}"
+    if "RemoteOwner" in ad:
+        group = ad["AccountingGroup"].partition("@")[0].rpartition(".")[0]
+        return ad | {
+            "RemoteOwner": f"{owner}@example.org",
+            "AccountingGroup": f"{group}.{owner}@example.org",
+        }
+    return ad | {"Owner": owner, "AccountingGroup": f"{ad['AcctGroup']}.{owner}"}
+
+
+def write_pool(folder, slots, others=None, owners=None):
+    """With only the attributes that are used, unless `others` has more for "slots" and "jobs".
+
+    With a number of `owners`, the jobs are dealt out to that many in turn.
+    """
+    numbers = {}
+
+    def owner_of(job_id):
+        return numbers.setdefault(job_id, len(numbers) % owners)
+
     machines = machines_for(slots)
     ads = {
         "slots": (ad for ad in collector_ads(machines, NOW) if ad["MyType"] == "Machine"),
@@ -32,12 +54,13 @@ def write_pool(folder, slots, others=None):
     }
     flags = ["--pool", "cm.example.org", "--site", "site"]
     for name, each in ads.items():
-        path = folder / f"{name}-{slots}.json"
+        path = folder / f"{name}-{slots}-{owners}.json"
         rest = (others or {}).get(name, {})
         with path.open("w") as file:
             for number, ad in enumerate(each):
                 if ad.get("JobStartDate") == NOW:  # the old script would divide by zero
                     ad["JobStartDate"] -= 1
+                ad = _with_owner(ad, owner_of) if owners else ad  # noqa: PLW2901
                 file.write((",\n" if number else "[\n") + json.dumps(rest | ad))
             file.write("\n]\n")
         flags += [f"--{name}", path]

@@ -1,13 +1,16 @@
-"""One cycle from the pollers to carbon's socket, on real Kafka; replicas; and a backlog.
+"""One cycle from the pollers to carbon's socket, on real Kafka.
 
+PARTS picks some of the measurements, and SLOTS sets the size that the others are scaled from.
 Start-up is not counted. The pollers read files, which costs about what reading a pool's ads does.
 """
 
 import os
 import re
 import socketserver
+import subprocess
 import threading
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 from jobtide.bus.polls import publish_poll
 from jobtide.events import Job, Slot
@@ -24,6 +27,8 @@ from tests.support import eventually
 from tests.support.ads import NOW, POOL
 
 LARGE = int(os.environ.get("SLOTS", 500_000))
+# The release that the processor is measured against.
+RELEASE = "0778c84"
 
 
 @contextmanager
@@ -65,9 +70,19 @@ def poll(deployment, source, cycle=NOW):
         publish_poll(publisher, name, poll_of(name, source, deployment.settings), cycle)
 
 
-def one_cycle(folder, kafka, source, replicas=1):
+def released_code(folder):
+    """A launcher that runs the release's code, from the repository's history."""
+    archive = folder / "release.tar"
+    repository = Path(__file__).parents[2]
+    subprocess.run(["git", "-C", repository, "archive", "-o", archive, RELEASE], check=True)
+    (folder / "release").mkdir()
+    subprocess.run(["tar", "-xf", archive, "-C", folder / "release"], check=True)
+    return "env", f"PYTHONPATH={folder}/release/services"
+
+
+def one_cycle(folder, kafka, source, replicas=1, launcher=()):
     with deployed(folder, kafka) as deployment, carbon() as (address, lines):
-        processors = [deployment.start("processor") for _ in range(replicas)]
+        processors = [deployment.start("processor", launcher=launcher) for _ in range(replicas)]
         forwarder = deployment.start("graphite-forwarder", "--graphite", address)
 
         def is_balanced():
@@ -88,7 +103,7 @@ def one_cycle(folder, kafka, source, replicas=1):
             "processors": processing,
             "forwarder": forwarding,
             "total": polling + sum(processing) + forwarding,
-            "memory": status(pids[0], "VmHWM"),
+            "memory": max(status(pid, "VmHWM") for pid in pids[:-1]),
             "stored": stored / 1e6,
             "lines": {line for line in lines if b".seconds " not in line},
         }
@@ -103,44 +118,87 @@ def backlog_memory(folder, kafka, source, cycles):
         return status(processor.child.pid, "VmHWM")
 
 
-def files(folder, slots):
-    *_, slots_file, _, jobs_file = write_pool(folder, slots)
+def files(folder, slots, owners=None):
+    *_, slots_file, _, jobs_file = write_pool(folder, slots, owners=owners)
     return FileSource(POOL, slots_file, jobs_file)
 
 
+def report_run(title, run):
+    report(f"{title}: CPU of the pollers", run["pollers"], "s")
+    report("  of the busiest processor", max(run["processors"]), "s")
+    report("  of the forwarder", run["forwarder"], "s")
+    report("  a processor's peak memory", run["memory"], "MB")
+    report("  series", len(run["lines"]))
+
+
+def least(runs):
+    return min(runs, key=lambda run: run["total"])
+
+
+def bare(folder, kafka):
+    source = files(folder, LARGE // 5)
+    observed = observe(source, NOW, Settings())
+    events = [*observed.all(Slot), *observed.all(Job)]
+    pairs = [(one_cycle(folder, kafka, source), bare_loop(kafka.address, events)) for _ in range(3)]
+    run, seconds = least(run for run, _ in pairs), min(seconds for _, seconds in pairs)
+    report_run(f"{LARGE // 5:,} slots", run)
+    report("  the bare loop", seconds, "s")
+    report("  CPU against the bare loop", run["total"] / seconds, "×", at_most=2)
+
+
+def owners(folder, kafka):
+    counts = 200, LARGE // 10
+    sources = [files(folder, LARGE // 5, count) for count in counts]
+    pairs = [[one_cycle(folder, kafka, source) for source in sources] for _ in range(2)]
+    few, many = map(least, zip(*pairs, strict=True))
+    for count, run in zip(counts, (few, many), strict=True):
+        report_run(f"{LARGE // 5:,} slots of {count:,} owners", run)
+    report("  CPU against 200 owners", many["total"] / few["total"], "×", at_most=2)
+    report("  the processor's alone", many["processors"][0] / few["processors"][0], "×")
+
+
+def release(folder, kafka):
+    source = files(folder, LARGE)
+    old = one_cycle(folder, kafka, source, launcher=released_code(folder))
+    report_run(f"{LARGE:,} slots, with the release's processor", old)
+    new = one_cycle(folder, kafka, source)
+    report_run(f"{LARGE:,} slots", new)
+    (old_seconds,), (new_seconds,) = old["processors"], new["processors"]
+    report("  stored in Kafka", new["stored"], "MB")
+    report("  the processor's CPU against the release's", new_seconds / old_seconds, "×", 0.85)
+    report("  its memory against the release's", new["memory"] / old["memory"], "×", at_most=1)
+    report("  its memory", new["memory"], "MB", at_most=1000)
+    tenth = one_cycle(folder, kafka, files(folder, LARGE // 10))
+    per_event = new["total"] / (10 * tenth["total"])
+    report("  CPU per event against a tenth of the size", per_event, "×", at_most=1.2, at_least=0.8)
+    four = one_cycle(folder, kafka, files(folder, 2 * LARGE), replicas=4)
+    report_run(f"{2 * LARGE:,} slots on four processors", four)
+    report("  CPU of the least busy", min(four["processors"]), "s")
+    busiest = max(four["processors"]) / old_seconds
+    report("  the busiest against the release's one at half the size", busiest, "×", at_most=0.6)
+
+
+def replicas(folder, kafka):
+    source = files(folder, LARGE // 10)
+    runs = {count: one_cycle(folder, kafka, source, count) for count in (1, 2, 4)}
+    for count, run in runs.items():
+        assert run["lines"] == runs[1]["lines"], f"{count} replicas wrote other metrics"
+        # One of several replicas also runs the rollup, which does not divide.
+        joining = sorted(run["processors"])[: max(count - 1, 1)]
+        title = f"{LARGE // 10:,} slots, {count} replicas: CPU of each, the rollup's aside"
+        report(title, sum(joining) / len(joining), "s")
+
+
+def backlog(folder, kafka):
+    source = files(folder, LARGE // 50)
+    one, many = (backlog_memory(folder, kafka, source, cycles) for cycles in (1, 30))
+    report(f"{LARGE // 50:,} slots: the processor's peak memory for one cycle", one, "MB")
+    report("  for a backlog of 30, against that", many / one, "×", at_most=3)
+
+
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (bare, owners, release, replicas, backlog)}
     with scratch() as folder, closing(KafkaFromJars(folder)) as kafka:
-        source = files(folder, LARGE // 10)
-        runs = {replicas: one_cycle(folder, kafka, source, replicas) for replicas in (1, 2, 4)}
-        for replicas, run in runs.items():
-            assert run["lines"] == runs[1]["lines"], f"{replicas} replicas wrote other metrics"
-            # One of several replicas also runs the rollup, which does not divide.
-            joining = sorted(run["processors"])[: max(replicas - 1, 1)]
-            report(
-                f"{LARGE // 10:,} slots, {replicas} replicas: CPU of each, the rollup's aside",
-                sum(joining) / len(joining),
-                "s",
-            )
-
-        large_source = files(folder, LARGE)
-        large = one_cycle(folder, kafka, large_source)
-        report(f"{LARGE:,} slots: CPU of the pollers", large["pollers"], "s")
-        report("  of the processor", large["processors"][0], "s")
-        report("  of the forwarder", large["forwarder"], "s")
-        report("  series", len(large["lines"]))
-        report("  stored in Kafka", large["stored"], "MB")
-        report("  the processor's peak memory", large["memory"], "MB", at_most=1000)
-        per_event = large["total"] / (10 * runs[1]["total"])
-        report(
-            "  CPU per event against a tenth of the size", per_event, "×", at_most=1.2, at_least=0.8
-        )
-        observed = observe(large_source, NOW, Settings())
-        bare = bare_loop(kafka.address, [*observed.all(Slot), *observed.all(Job)])
-        report("  CPU against the bare loop", large["total"] / bare, "×", at_most=3)
-        del observed
-
-        source = files(folder, LARGE // 50)
-        one, many = (backlog_memory(folder, kafka, source, cycles) for cycles in (1, 30))
-        report(f"{LARGE // 50:,} slots: the processor's peak memory for one cycle", one, "MB")
-        report("  for a backlog of 30, against that", many / one, "×", at_most=3)
+        for name in os.environ.get("PARTS", " ".join(parts)).split():
+            parts[name](folder, kafka)
     finish()
