@@ -60,7 +60,7 @@ def write_pool(folder, slots, others=None, owners=None):
             for number, ad in enumerate(each):
                 if ad.get("JobStartDate") == NOW:  # the old script would divide by zero
                     ad["JobStartDate"] -= 1
-                ad = _with_owner(ad, owner_of) if owners else ad  # noqa: PLW2901
+                ad = _with_owner(ad, owner_of) if owners else ad
                 file.write((",\n" if number else "[\n") + json.dumps(rest | ad))
             file.write("\n]\n")
         flags += [f"--{name}", path]

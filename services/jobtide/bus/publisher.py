@@ -7,6 +7,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from jobtide.bus.clients import BATCH_BYTES, Connection
+from jobtide.bus.topic_configs import log_topic_differences
 from jobtide.bus.topics import ensure_topics
 from jobtide.events import Event, codec
 from jobtide.events.catalogue import TOPIC_OF
@@ -50,7 +51,7 @@ class Publisher:
     """
 
     def __init__(self, service: Service, settings: Settings, health: Health) -> None:
-        self._topics = service.topics
+        self._service = service
         self._settings = settings
         self._health = health
         self._connection = Connection(settings)
@@ -78,7 +79,10 @@ class Publisher:
     def connect(self) -> None:
         """Find or create the service's topics, unless that is done. Raises OutageError."""
         if not self._has_topics:
-            ensure_topics(self._settings, self._topics, self._settings.topics.create)
+            ensure_topics(self._settings, self._service.topics, self._settings.topics.create)
+            # Only `wrap` has no entry point, and it starts with every job.
+            if self._service.entry_point:
+                log_topic_differences(self._settings, self._service.topics)
             self._has_topics = True
 
     def partitions(self, topic: str) -> int:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from jobtide.events import Event
 
 
@@ -15,7 +17,7 @@ class Checkpoint(NamedTuple):
     note: str = ""
 
 
-class RecordPosition(NamedTuple):
+class RecordPosition(Struct, frozen=True, gc=False):
     """Where and when a record entered the log."""
 
     offset: int

@@ -2,14 +2,16 @@
 
 import io
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import msgspec
 from fastavro import parse_schema, schemaless_reader, schemaless_writer
+from msgspec.structs import asdict
 
 from jobtide import events
 from jobtide.events import Event, catalogue
+from jobtide.runtime.escapes import escaped_json
 
 SCHEMA_HEADER = "jobtide.schema"
 
@@ -27,6 +29,8 @@ class _Writer(msgspec.Struct, frozen=True):
     schema: Any
     prefix: bytes
     headers: list[tuple[str, Any]]
+    # Makes the record that fastavro takes.
+    to_record: Callable[[Any], Any]
 
 
 def prefix(schema_id: int) -> bytes:
@@ -37,8 +41,11 @@ def prefix(schema_id: int) -> bytes:
 @cache
 def _writer(name: str) -> _Writer:
     version = catalogue.current_version(name)
+    schema = catalogue.schema(name)
+    is_flat = b'"record"' not in msgspec.json.encode(schema["fields"])
     return _Writer(
-        schema=parse_schema(catalogue.schema(name)),
+        to_record=asdict if is_flat else partial(msgspec.to_builtins, builtin_types=(bytes,)),
+        schema=parse_schema(schema),
         prefix=prefix(catalogue.BASE_IDS[name] + version),
         headers=[(SCHEMA_HEADER, f"{name}/{version}".encode())],
     )
@@ -69,8 +76,7 @@ def encode(event: Event) -> tuple[bytes, list[tuple[str, Any]]]:
     writer = _writer(type(event).__name__)
     buffer = io.BytesIO()
     buffer.write(writer.prefix)
-    record = msgspec.to_builtins(event, builtin_types=(bytes,))
-    schemaless_writer(buffer, writer.schema, record, disable_tuple_notation=True)
+    schemaless_writer(buffer, writer.schema, writer.to_record(event), disable_tuple_notation=True)
     return buffer.getvalue(), writer.headers
 
 
@@ -113,8 +119,8 @@ def decode(value: bytes | None, headers: Any) -> Event:
 
 def to_json_line(event: Event) -> bytes:
     """The event as one line of JSON, with its class's name under `type`."""
-    fields = {"type": type(event).__name__, **msgspec.structs.asdict(event)}
-    return msgspec.json.encode(fields) + b"\n"
+    fields = {"type": type(event).__name__, **asdict(event)}
+    return escaped_json(msgspec.json.encode(fields)) + b"\n"
 
 
 def from_json_line(line: bytes | str) -> Event:

@@ -21,6 +21,7 @@ class Size(NamedTuple):
 
 
 MAX_TEXT_CHARS = 16_384
+MAX_LONG_TEXT_CHARS = 16 * MAX_TEXT_CHARS
 MAX_COUNT = 10**15
 # Of one slot or node. The largest machines have a few thousand cores, and 64 TiB.
 MAX_CORES = 10**6
@@ -35,7 +36,7 @@ MAX_PARTITIONS = 10_000
 
 Text = Annotated[str, Size(MAX_TEXT_CHARS)]
 # A sentence that quotes several texts, or a path or key that is made of them.
-LongText = Annotated[str, Size(16 * MAX_TEXT_CHARS)]
+LongText = Annotated[str, Size(MAX_LONG_TEXT_CHARS)]
 Count = Annotated[int, Range(0, MAX_COUNT)]
 # A scheduler's number for something, such as a state, an exit code or a signal.
 Code = Annotated[int, Range(-MAX_COUNT, MAX_COUNT)]

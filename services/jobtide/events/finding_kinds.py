@@ -22,7 +22,8 @@ class FindingKind(StrEnum):
     JOB_ONLY = ("job_only", "A schedd lists a job as running, and no slot names it")
     OVERUSE = (
         "overuse",
-        "A job claims more CPU time than its cores can give, so it is left out of the sums",
+        "A job claims more CPU time than its cores can give, or more cores in use than its nodes "
+        "can have, so that figure is left out of the sums",
     )
     DUPLICATE_SLOT = ("duplicate_slot", "A second slot names a job")
     ODD_AD = ("odd_ad", "An attribute, or a whole ad, could not be used")
@@ -60,7 +61,11 @@ class FindingKind(StrEnum):
     HISTORY_GAP = ("history_gap", "A schedd's history was rotated or capped before it was read")
     LOG_GAP = ("log_gap", "A job event log was replaced, and its end may not have been read")
     ODD_LOG_ENTRY = ("odd_log_entry", "A job event log holds an entry that is not an event")
-    REFUSED_EVENT = ("refused_event", "A lifecycle event has no task id, or a job's has no job id")
+    REFUSED_EVENT = (
+        "refused_event",
+        "A lifecycle event has no task id, or a job's has no job id; or a log's entry would make "
+        "an event that breaks a limit",
+    )
     OFFSET_EXPIRED = ("offset_expired", "Messages expired before they were read")
     BACKLOG_FULL = (
         "backlog_full",

@@ -21,6 +21,7 @@ from jobtide.events import (
     TaskMeta,
     schedd_of,
 )
+from jobtide.events.field_types import MAX_LONG_TEXT_CHARS
 from jobtide.runtime.settings import Lifecycle
 
 LifecycleEvent = JobStatus | TaskMeta | JobMeta | JobProcessing
@@ -220,6 +221,8 @@ def task_meta(
     if link:
         link = link.replace("{task}", quote(identity.task_id, safe=""))
         link = link.replace("{owner}", quote(identity.owner or "", safe=""))
+        if len(link) > MAX_LONG_TEXT_CHARS:
+            link = None
     event = TaskMeta(
         id="",
         task_id=identity.task_id,

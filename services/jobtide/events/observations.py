@@ -20,6 +20,7 @@ from jobtide.events.field_types import (
     LongText,
     PartitionCount,
     Seconds,
+    SignedAmount,
     Size,
     Text,
     Texts,
@@ -206,7 +207,7 @@ class Figures(Observation, kw_only=True):
     from_schedd: bool = False
     kind: Text
     name: Text
-    values: Annotated[dict[Text, AdUsage], Size(100)]
+    values: Annotated[dict[Text, SignedAmount], Size(100)]
 
     def key(self) -> str:
         return self.schedd or self.name

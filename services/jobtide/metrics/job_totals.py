@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
+from typing import NamedTuple, TypeVar
 
 from jobtide.events import JobEfficiency
 from jobtide.metrics.catalogue import kinds
@@ -11,90 +12,157 @@ from jobtide.metrics.rules import Rules
 from jobtide.metrics.schedd_sample import is_early
 from jobtide.metrics.sums import SeriesGroup, Sums
 
+_T = TypeVar("_T")
+
+# The field that names a job's group, and the kinds for its lifetime and its present totals.
+_NAMED_KINDS = (
+    ("owner", kinds.OWNER, kinds.NOW_OWNER),
+    ("account", kinds.ACCOUNT, kinds.NOW_ACCOUNT),
+    ("schedd", kinds.SCHEDD, None),
+)
+
+
+class _Lifetime(NamedTuple):
+    """Some jobs' cores, and their times in thousandths of a second since their runs began."""
+
+    with_cores: int
+    cores: int
+    measured: int
+    measured_cores: int
+    cpu: int
+    window: int
+    core_window: int
+
+    def totals(self) -> Totals:
+        if not self.measured:
+            return {"cores": self.cores, "measuredcores": 0} if self.with_cores else {}
+        return {
+            "cores": self.cores,
+            "measuredcores": self.measured_cores,
+            "cputime": self.cpu,
+            "wallclocktime": self.window,
+            "corewallclocktime": self.core_window,
+        }
+
+
+class _Present(NamedTuple):
+    """What some jobs use now, beside what the same jobs hold, so that the ratio is right."""
+
+    # In thousandths, as `gpus_used` is.
+    cores_used: int
+    cores_held: int
+    memory_used: int
+    memory_held: int
+    gpus_held: int
+    gpus_used: int
+    gpus_measured: int
+
+    def totals(self) -> Totals:
+        totals: Totals = {}
+        if self.cores_held:
+            totals["cores_used"], totals["cores_held"] = self.cores_used, self.cores_held
+        if self.memory_held:
+            totals["memory_used_bytes"] = self.memory_used
+            totals["memory_held_bytes"] = self.memory_held
+        if self.gpus_held:
+            totals["gpus_held"] = self.gpus_held
+        if self.gpus_measured:
+            totals["gpus_used"], totals["gpus_measured"] = self.gpus_used, self.gpus_measured
+        return totals
+
+
+class _Batch(NamedTuple):
+    """The figures of jobs that share all their names."""
+
+    first: JobEfficiency
+    lifetime: _Lifetime
+    present: _Present
+
 
 def add_jobs(sums: Sums, origin: str, jobs: Iterable[JobEfficiency], rules: Rules) -> None:
     """Add the jobs to every kind of group except hosts, of which a job can have several."""
-    # Jobs that share all their names are totalled once, and not once for each kind of group.
-    for batch in _batches(jobs, attrgetter("site", "pool", "owner", "account", "schedd")):
-        first, lifetime, now = batch[0], lifetime_totals(batch), present_totals(batch)
+    # Each job is read once, and not once for each kind of group.
+    names = attrgetter("site", "pool", "owner", "account", "schedd")
+    batches = [_Batch(each[0], _lifetime(each), _present(each)) for each in _grouped(jobs, names)]
+    for of_pool in _grouped(batches, attrgetter("first.site", "first.pool")):
+        first = of_pool[0].first
         base = rules.pool_path(first.scheduler, first.site, first.pool)
+        lifetime, now = _totals(of_pool)
         sums.add(SeriesGroup(origin, base, kinds.POOL.path), lifetime)
         sums.add(SeriesGroup(origin, base, kinds.NOW_POOL.path), now)
-        for kind, name, totals in (
-            (kinds.OWNER, first.owner, lifetime),
-            (kinds.NOW_OWNER, first.owner, now),
-            (kinds.ACCOUNT, first.account, lifetime),
-            (kinds.NOW_ACCOUNT, first.account, now),
-            (kinds.SCHEDD, first.schedd, lifetime),
-        ):
-            if name and kind.is_switched_on(rules.settings):
-                sums.add(SeriesGroup(origin, base, kind.path, rules.part(name)), totals)
+        for field, kind, now_kind in _NAMED_KINDS:
+            name_of = attrgetter(f"first.{field}")
+            for group in _grouped(of_pool, name_of) if kind.is_switched_on(rules.settings) else ():
+                if name := name_of(group[0]):
+                    part, (lifetime, now) = rules.part(name), _totals(group)
+                    sums.add(SeriesGroup(origin, base, kind.path, part), lifetime)
+                    if now_kind:
+                        sums.add(SeriesGroup(origin, base, now_kind.path, part), now)
 
 
 def add_hosts(sums: Sums, origin: str, jobs: Iterable[JobEfficiency], rules: Rules) -> None:
     """Add each job to the group of its `host`."""
     if not kinds.HOST.is_switched_on(rules.settings):
         return
-    for batch in _batches(jobs, attrgetter("site", "pool", "host")):
-        first = batch[0]
-        if first.host:
-            base = rules.pool_path(first.scheduler, first.site, first.pool)
-            group = SeriesGroup(origin, base, kinds.HOST.path, rules.part(first.host))
-            sums.add(group, lifetime_totals(batch))
+    for of_pool in _grouped(jobs, attrgetter("site", "pool")):
+        first = of_pool[0]
+        base = rules.pool_path(first.scheduler, first.site, first.pool)
+        for of_host in _grouped(of_pool, attrgetter("host")):
+            if host := of_host[0].host:
+                group = SeriesGroup(origin, base, kinds.HOST.path, rules.part(host))
+                sums.add(group, _lifetime(of_host).totals())
 
 
-def _batches(
-    jobs: Iterable[JobEfficiency], key: Callable[[JobEfficiency], object]
-) -> Iterable[list[JobEfficiency]]:
-    batches = defaultdict(list)
-    for job in jobs:
-        batches[key(job)].append(job)
-    return batches.values()
+def _grouped(items: Iterable[_T], key: Callable[[_T], object]) -> Iterable[list[_T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups.values()
 
 
-def lifetime_totals(jobs: Sequence[JobEfficiency]) -> Totals:
-    """The jobs' cores, and their times in thousandths of a second since their runs began."""
+def _totals(batches: Sequence[_Batch]) -> tuple[Totals, Totals]:
+    """The lifetime and the present totals of the batches together."""
+    _, lifetime, present = batches[0]
+    if len(batches) > 1:
+        _, lifetimes, presents = zip(*batches, strict=True)
+        lifetime = _Lifetime._make(map(sum, zip(*lifetimes, strict=True)))
+        present = _Present._make(map(sum, zip(*presents, strict=True)))
+    return lifetime.totals(), present.totals()
+
+
+def _lifetime(jobs: Sequence[JobEfficiency]) -> _Lifetime:
     known = cores = measured = measured_cores = cpu = window = core_window = 0
     for job in jobs:
-        if job.cores is None:
+        if (held := job.cores) is None:
             continue
         known += 1
-        cores += job.cores
+        cores += held
         if job.cpu_seconds is not None and job.window_seconds is not None:
             thousandths = round(1000 * job.window_seconds)
             measured += 1
-            measured_cores += job.cores
+            measured_cores += held
             cpu += round(1000 * job.cpu_seconds)
             window += thousandths
-            core_window += job.cores * thousandths
-    totals: Totals = {}
-    if known:
-        totals |= {"cores": cores, "measuredcores": measured_cores}
-    if measured:
-        totals |= {"cputime": cpu, "wallclocktime": window, "corewallclocktime": core_window}
-    return totals
+            core_window += held * thousandths
+    return _Lifetime(known, cores, measured, measured_cores, cpu, window, core_window)
 
 
-def present_totals(jobs: Sequence[JobEfficiency]) -> Totals:
-    """What the jobs use now, beside what the same jobs hold, so that the ratio is right."""
-    totals: Totals = {}
-    cores = [(j.used_cores, j.cores) for j in jobs if j.used_cores is not None and j.cores]
-    if cores:
-        totals["cores_used"] = sum(round(1000 * used) for used, _ in cores)
-        totals["cores_held"] = sum(held for _, held in cores)
-    memory = [
-        (job.memory_used_bytes, job.memory_held_bytes)
-        for job in jobs
-        if job.memory_used_bytes is not None
-        and job.memory_held_bytes
-        and not is_early(job.memory_window_seconds)
-    ]
-    if memory:
-        totals["memory_used_bytes"] = sum(used for used, _ in memory)
-        totals["memory_held_bytes"] = sum(held for _, held in memory)
-    if gpus := [(job.used_gpus, job.gpus) for job in jobs if job.gpus]:
-        totals["gpus_held"] = sum(held for _, held in gpus)
-        if measured := [(used, held) for used, held in gpus if used is not None]:
-            totals["gpus_used"] = sum(round(1000 * used) for used, _ in measured)
-            totals["gpus_measured"] = sum(held for _, held in measured)
-    return totals
+def _present(jobs: Sequence[JobEfficiency]) -> _Present:
+    used = held = memory_used = memory_held = gpus_held = gpus_used = gpus_measured = 0
+    for job in jobs:
+        if job.used_cores is not None and job.cores:
+            used += round(1000 * job.used_cores)
+            held += job.cores
+        if (
+            job.memory_used_bytes is not None
+            and job.memory_held_bytes
+            and not is_early(job.memory_window_seconds)
+        ):
+            memory_used += job.memory_used_bytes
+            memory_held += job.memory_held_bytes
+        if job.gpus:
+            gpus_held += job.gpus
+            if job.used_gpus is not None:
+                gpus_used += round(1000 * job.used_gpus)
+                gpus_measured += job.gpus
+    return _Present(used, held, memory_used, memory_held, gpus_held, gpus_used, gpus_measured)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from jobtide.events import Job, Slot
-from jobtide.metrics.catalogue.entries import Totals
+from jobtide.metrics.catalogue.entries import GroupKind, Totals
 from jobtide.metrics.catalogue.lookup import kind_at, not_in_legacy
 from jobtide.metrics.rules import UNKNOWN, OwnerAndAccount, Rules, SlotStates
 from jobtide.metrics.schedd_sample import CpuMeasurement
@@ -64,6 +64,9 @@ class LegacyRules(Rules):
 
     def names(self, slot: Slot, job: Job | None) -> OwnerAndAccount:
         return (slot.remote_owner or "").partition("@")[0], _account(slot.accounting_group)
+
+    def kinds_that_need_job(self, slot: Slot) -> Sequence[GroupKind]:
+        return ()
 
     def job_names(self, slot_names: OwnerAndAccount, job: Job) -> OwnerAndAccount:
         owner, account = slot_names

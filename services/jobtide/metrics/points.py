@@ -2,20 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from jobtide.events import Finding, FindingKind, Source
 from jobtide.metrics.catalogue.lookup import group_size, in_units, kind_at, series_count
 from jobtide.metrics.group_paths import source_path
 from jobtide.metrics.paths import path_part
 from jobtide.metrics.rules import Rules
+from jobtide.metrics.slot_totals import SLOT_COUNTS, UNCOUNTED
 from jobtide.metrics.sums import SeriesGroup, Sums
 from jobtide.runtime.services import AGGREGATOR
 
 OTHER = "_other"
 
 
-class Point(NamedTuple):
+class Point(Struct, gc=False):
     """The value of one series in one cycle."""
 
     path: str
@@ -60,11 +62,24 @@ def _written_groups(sums: Sums, answered: set[str], rules: Rules) -> Sums:
     """
     merged = Sums()
     origin_by_base: dict[str, str] = {}
+    uncounted = set()
     for group, totals in sums.items():
-        is_written = group.origin == AGGREGATOR or rules.writes_kind(group.kind)
-        if totals and is_written and group.origin in answered:
-            origin = origin_by_base.setdefault(group.base, group.origin)
-            merged.add(group if origin == group.origin else group._replace(origin=origin), totals)
+        origin, base, kind, name = group
+        if not totals or origin not in answered:
+            continue
+        if kind == UNCOUNTED:
+            uncounted.add((base, name))
+        elif origin == AGGREGATOR or rules.writes_kind(kind):
+            first_origin = origin_by_base.setdefault(base, origin)
+            one = group if origin == first_origin else group._replace(origin=first_origin)
+            # The totals are shared with `sums` until they have to change.
+            if (known := merged.setdefault(one, totals)) is not totals:
+                merged[one] = dict(known)
+                merged.add(one, totals)
+    if uncounted:
+        for group, totals in merged.items():
+            if (group.base, group.kind) in uncounted:
+                merged[group] = {n: value for n, value in totals.items() if n not in SLOT_COUNTS}
     return merged
 
 
@@ -75,15 +90,19 @@ def _fold_smallest_groups(sums: Sums, max_series: int) -> None:
         if group.name and kind_at(group.kind).is_foldable:
             by_pool_and_kind[group.base, group.kind].append(group)
     for groups in by_pool_and_kind.values():
+        # No total stands for more than two series.
+        if 2 * sum(len(sums[group]) for group in groups) <= max_series:
+            continue
         counts = {group: series_count(sums[group]) for group in groups}
         if sum(counts.values()) <= max_series:
             continue
         groups.sort(key=lambda group: (-group_size(sums[group]), group.name))
-        room = max_series
+        room, other = max_series, Sums()
         for group in groups:
             room -= counts[group]
-            if room < 0:
-                sums.add(group._replace(name=OTHER), sums.pop(group))
+            if room < 0 or group.name == OTHER:
+                other.add(group._replace(name=OTHER), sums.pop(group))
+        sums.update(other)
 
 
 def _source_health(sources: list[Source], prefix: str) -> Iterator[Point]:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jobtide.events import Job, Slot
-from jobtide.metrics.catalogue.entries import Totals
+from jobtide.metrics.catalogue import kinds
+from jobtide.metrics.catalogue.entries import GroupKind, Totals
 from jobtide.metrics.catalogue.lookup import add_derived
 from jobtide.metrics.group_paths import pool_path
 from jobtide.metrics.job_rules import holds_several_slots, is_overuse
@@ -138,6 +139,15 @@ class Rules:
         owner = owner or job.owner or ""
         group = slot.accounting_group or job.accounting_group
         return owner, job.acct_group or group_account(group, owner)
+
+    def kinds_that_need_job(self, slot: Slot) -> Sequence[GroupKind]:
+        """The kinds in which only the slot's job can tell the group that the slot counts in."""
+        owner = (slot.remote_owner or "").partition("@")[0]
+        if not owner:
+            return kinds.OWNER, kinds.ACCOUNT
+        # condor_submit makes GROUP.OWNER of the job's AcctGroup.
+        has_plain_group = (slot.accounting_group or "").partition("@")[0].endswith(f".{owner}")
+        return () if has_plain_group else (kinds.ACCOUNT,)
 
     def job_names(self, slot_names: OwnerAndAccount, job: Job) -> OwnerAndAccount:
         """The owner and account of a job, given those of its slot."""

@@ -1,6 +1,6 @@
 """The rules for the series of slots: by state, by owner and by account."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from jobtide.events import Job, Slot
@@ -9,6 +9,10 @@ from jobtide.metrics.catalogue.job_series import CPU_STATES, SLOT_STATES
 from jobtide.metrics.rules import OwnerAndAccount, Rules, SlotStates
 from jobtide.metrics.sums import SeriesGroup, Sums
 
+# The kind of the groups that are no series, but say which kind's slot counts lack some slots.
+UNCOUNTED = "uncounted"
+SLOT_COUNTS = ("Running", "Cores")
+
 
 class SlotCounter:
     """Counts the slots of one cycle, and adds them to the sums."""
@@ -16,7 +20,11 @@ class SlotCounter:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         # By pool, states, names and cores. Most slots are alike, so this stays small.
-        self._counts: Counter[tuple[str, SlotStates, OwnerAndAccount, int]] = Counter()
+        self._counts: defaultdict[tuple[str, SlotStates, OwnerAndAccount, int], int] = defaultdict(
+            int
+        )
+        # By pool and kind, the slots whose group only their unknown job could name.
+        self._uncounted: Counter[tuple[str, str]] = Counter()
 
     def count(self, slot: Slot, job: Job | None) -> OwnerAndAccount:
         """Count a slot, with the job that is joined to it, and return its owner and account."""
@@ -26,17 +34,34 @@ class SlotCounter:
             self._counts[slot.pool, rules.states(slot), names, rules.slot_cores(slot)] += 1
         return names
 
+    def count_without_job(self, slot: Slot) -> None:
+        """Count a slot whose job's schedd did not answer."""
+        self.count(slot, None)
+        if self._rules.is_counted(slot):
+            for kind in self._rules.kinds_that_need_job(slot):
+                self._uncounted[slot.pool, kind.path] += 1
+
     def add_to(self, sums: Sums, bases: Mapping[str, str]) -> None:
         """`bases` has the path of each pool that answered."""
         rules = self._rules
+        by_states: defaultdict[tuple[str, SlotStates], list[int]] = defaultdict(lambda: [0, 0])
+        by_owner: defaultdict[tuple[str, str], list[int]] = defaultdict(lambda: [0, 0])
+        by_account: defaultdict[tuple[str, str], list[int]] = defaultdict(lambda: [0, 0])
         for (pool, states, (owner, account), cores), count in self._counts.items():
-            base = bases[pool]
-            sums.add(SeriesGroup(pool, base, kinds.SLOTS.path), {states.slot: count})
-            sums.add(SeriesGroup(pool, base, kinds.CPUS.path), {states.cpus: count * cores})
-            for kind, name in ((kinds.OWNER, owner), (kinds.ACCOUNT, account)):
-                if name and kind.is_switched_on(rules.settings):
-                    group = SeriesGroup(pool, base, kind.path, rules.part(name))
-                    sums.add(group, {"Running": count, "Cores": count * cores})
+            for pair in (by_states[pool, states], by_owner[pool, owner], by_account[pool, account]):
+                pair[0] += count
+                pair[1] += count * cores
+        for (pool, states), (count, cores) in by_states.items():
+            sums.add(SeriesGroup(pool, bases[pool], kinds.SLOTS.path), {states.slot: count})
+            sums.add(SeriesGroup(pool, bases[pool], kinds.CPUS.path), {states.cpus: cores})
+        for kind, by_name in ((kinds.OWNER, by_owner), (kinds.ACCOUNT, by_account)):
+            if kind.is_switched_on(rules.settings):
+                for (pool, name), (count, cores) in by_name.items():
+                    if name:
+                        group = SeriesGroup(pool, bases[pool], kind.path, rules.part(name))
+                        sums.add(group, {"Running": count, "Cores": cores})
+        for (pool, kind_path), count in self._uncounted.items():
+            sums.add(SeriesGroup(pool, bases[pool], UNCOUNTED, kind_path), {"slots": count})
 
 
 def add_empty_states(sums: Sums, pool: str, base: str) -> None:

@@ -27,7 +27,9 @@ class Sums(dict[SeriesGroup, Totals]):
             self[group] = dict(totals)
             return
         for name, value in totals.items():
-            if merges_by_maximum(name):
-                merged[name] = max(merged.get(name, 0), value)
+            if name not in merged:
+                merged[name] = value
+            elif merges_by_maximum(name):
+                merged[name] = max(merged[name], value)
             else:
-                merged[name] = merged.get(name, 0) + value
+                merged[name] += value

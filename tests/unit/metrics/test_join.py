@@ -218,3 +218,10 @@ def test_where_the_old_script_divides_by_zero_the_job_just_counts(attributes):
     slots = [slot(COLLECTOR_HOST_STRING="cm.example.org")]
     values, _ = verdict(slots, [job(**attributes)], legacy=True)
     assert [values[f"metrics.{n}"] for n in ("cores", "cputime", "efficiency")] == [1, 90, 0]
+
+
+def test_a_present_use_that_no_node_can_give_is_a_finding_and_spoils_no_sum():
+    slots = [slot(1, CPUsUsage=1e9), slot(2, CPUsUsage=0.5), slot(3, CPUsUsage=12.0)]
+    values, findings = verdict(slots, [job(n, age=1000) for n in (1, 2, 3)])
+    assert (values["now.metrics.cores_used"], values["now.metrics.cores_held"]) == (12.5, 2)
+    assert findings == ["overuse"]

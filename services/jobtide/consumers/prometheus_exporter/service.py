@@ -3,6 +3,7 @@
 import time
 
 from jobtide.bus.cycles import LOOK_BACK_CYCLES, whole_cycles
+from jobtide.bus.topic_configs import log_topic_differences
 from jobtide.consumers.prometheus_exporter.exporter import Exporter
 from jobtide.runtime.context import Context
 from jobtide.runtime.errors import OutageError
@@ -30,6 +31,7 @@ def run(context: Context) -> None:
                 exporter.show(whole.cycle, whole.values)
                 health.clear_failure("kafka")
                 health.delivered()
+                log_topic_differences(settings, context.service.topics)
         except OutageError as error:
             health.fail("kafka", str(error))
             health.heartbeat()

@@ -153,22 +153,24 @@ class _CondorJoin:
         if usage and not covers_run(usage, job, held):
             usage = None
         measured = rules.measurement(job, len(held), kernel_measurement(usage) if usage else None)
+        apply_present_use(event, held, job, usage)
         if overuse := apply_measurement(event, measured, rules):
             self._counts[slot.pool, "overuse"] += 1
             self._joined.findings.append(overuse)
-        apply_present_use(event, held, job, usage)
         return event
 
     def _add_slots_without_job(self, job_id: str, slots: Sequence[Slot]) -> None:
-        for slot in slots:
-            self._slots.count(slot, None)
-        slot = min(slots, key=lambda slot: (slot.name or "", slot.pool))
+        first = min(slots, key=lambda slot: (slot.name or "", slot.pool))
         if schedd_of(job_id) in self._answered_schedds:
-            self._counts[slot.pool, "slot_only"] += 1
-            detail = f"slot {slot.name!r} names a job that its schedd does not list as running"
-            self._report(FindingKind.SLOT_ONLY, slot.pool, job_id, detail)
+            for slot in slots:
+                self._slots.count(slot, None)
+            self._counts[first.pool, "slot_only"] += 1
+            detail = f"slot {first.name!r} names a job that its schedd does not list as running"
+            self._report(FindingKind.SLOT_ONLY, first.pool, job_id, detail)
         else:
-            self._counts[slot.pool, "unknown"] += 1
+            for slot in slots:
+                self._slots.count_without_job(slot)
+            self._counts[first.pool, "unknown"] += 1
 
     def _add_jobs_without_slot(self, jobs: Iterable[Job]) -> None:
         for finding in job_only_findings(jobs, self._observed):

@@ -6,6 +6,8 @@ from jobtide.metrics.schedd_sample import CpuMeasurement
 
 # A cgroup is made a moment before its first process, which makes a shorter window mostly noise.
 _MIN_WINDOW_SECONDS = 1
+# A job that is not confined may use all of its node, and so more than it holds.
+_MAX_NODE_CORES = 4096
 
 
 def kernel_measurement(usage: JobUsage) -> CpuMeasurement | None:
@@ -23,23 +25,38 @@ def kernel_measurement(usage: JobUsage) -> CpuMeasurement | None:
 def apply_measurement(
     event: JobEfficiency, measured: CpuMeasurement | None, rules: Rules
 ) -> Finding | None:
-    """Put the measurement into the event. If it is overuse, return a finding instead."""
-    if measured is None or event.cores is None:
+    """Put the measurement into the event. If it is overuse, return a finding instead.
+
+    A present use that its nodes cannot give is overuse too, and is taken out of the event.
+    """
+    detail = None
+    if event.used_cores and _is_impossible(event.used_cores, event):
+        detail = f"{event.used_cores:.0f} cores in use, says the {event.used_cores_witness}"
+        event.used_cores = event.used_cores_witness = event.used_cores_age_seconds = None
+    if measured is not None and event.cores is not None:
+        if rules.is_overuse(measured, event.cores):
+            detail = (
+                f"{measured.cpu_seconds:.0f} CPU s in {measured.window_seconds:.0f} s "
+                f"on {event.cores} cores, says the {measured.witness}"
+            )
+        else:
+            event.cpu_seconds, event.window_seconds, event.witness = measured
+            if core_seconds := event.cores * measured.window_seconds:
+                event.efficiency_percent = 100 * measured.cpu_seconds / core_seconds
+    if detail is None:
         return None
-    if rules.is_overuse(measured, event.cores):
-        detail = (
-            f"{measured.cpu_seconds:.0f} CPU s in {measured.window_seconds:.0f} s "
-            f"on {event.cores} cores, says the {measured.witness}"
-        )
-        return Finding(
-            cycle=event.cycle,
-            kind=FindingKind.OVERUSE,
-            scheduler=event.scheduler,
-            pool=event.pool,
-            job_id=event.job_id,
-            detail=detail,
-        )
-    event.cpu_seconds, event.window_seconds, event.witness = measured
-    if core_seconds := event.cores * measured.window_seconds:
-        event.efficiency_percent = 100 * measured.cpu_seconds / core_seconds
-    return None
+    return Finding(
+        cycle=event.cycle,
+        kind=FindingKind.OVERUSE,
+        scheduler=event.scheduler,
+        pool=event.pool,
+        job_id=event.job_id,
+        detail=detail,
+    )
+
+
+def _is_impossible(used_cores: float, event: JobEfficiency) -> bool:
+    if event.scheduler == "slurm" and event.cores:
+        # A cpuset cannot be exceeded. The margin is for samples that are close together.
+        return used_cores > 2 * event.cores + 1
+    return used_cores > _MAX_NODE_CORES * (event.slots or len(event.nodes) or 1)

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from jobtide.metrics.catalogue import kinds
 from jobtide.metrics.catalogue.entries import ClosingZero
 from jobtide.metrics.catalogue.job_series import UNKNOWN_JOBS
 from jobtide.metrics.catalogue.lookup import CLOSING_ZEROS, kind_at
-from jobtide.metrics.points import Point
+from jobtide.metrics.points import OTHER, Point
 
 # How long a count waits for a complete poll. It bounds the memory of a pool that never has one.
 _MAX_WAIT_CYCLES = 60
@@ -20,28 +22,53 @@ class ClosingZeros:
 
     def __init__(self, interval: int) -> None:
         self._max_wait_seconds = _MAX_WAIT_CYCLES * interval
-        # The last cycle and point of each count, by path.
-        self._last_seen: dict[str, tuple[int, Point]] = {}
+        # The last point of each count, by path.
+        self._last_seen: dict[str, Point] = {}
+        self._last_cycle = 0
+        # The last cycle of each count that waits for a complete poll.
+        self._waiting: dict[str, int] = {}
 
     def after(self, cycle: int, points: Sequence[Point], answered: set[str]) -> list[Point]:
         """The zeros to write beside a cycle's points. `answered` has the origins that answered.
 
         It is called once for each cycle that is written, in order.
         """
-        in_doubt = _origins_with_unknown_jobs(points)
-        seen = {point.path: (cycle, point) for point in points if point.series in CLOSING_ZEROS}
-        zeros = []
-        for path, (last_cycle, point) in self._last_seen.items():
-            if path in seen:
+        seen = {point.path: point for point in points if point.series in CLOSING_ZEROS}
+        absent = [point for path, point in self._last_seen.items() if path not in seen]
+        zeros, waiting = [], {}
+        doubts = _Doubts(points if absent else ())
+        for point in absent:
+            if doubts.may_be_folded(point):
                 continue
-            needs_jobs = _needs_jobs(point)
-            may_still_exist = needs_jobs and point.origin in in_doubt
-            if point.origin in answered and not may_still_exist:
-                zeros.append(point._replace(value=0))
+            last_cycle = self._waiting.get(point.path, self._last_cycle)
+            if point.origin in answered and not doubts.may_be_uncounted(point):
+                zeros.append(replace(point, value=0))
             elif cycle - last_cycle < self._max_wait_seconds:
-                seen[path] = last_cycle, point
-        self._last_seen = seen
+                seen[point.path], waiting[point.path] = point, last_cycle
+        self._last_seen, self._last_cycle, self._waiting = seen, cycle, waiting
         return zeros
+
+
+class _Doubts:
+    """What a cycle's points show of counts that may still exist, though they are not written."""
+
+    def __init__(self, points: Sequence[Point]) -> None:
+        self._with_unknown_jobs = _origins_with_unknown_jobs(points)
+        self._written = {(each.origin, each.kind, each.series) for each in points}
+        marker = f".{OTHER}."
+        self._others = {each.path for each in points if marker in each.path}
+
+    def may_be_folded(self, point: Point) -> bool:
+        """Whether its group may have been added into `_other`."""
+        if not self._others:
+            return False
+        return f"{point.path.rsplit('.', 2)[0]}.{OTHER}.{point.series}" in self._others
+
+    def may_be_uncounted(self, point: Point) -> bool:
+        """Whether it may be missing only because some jobs are unknown."""
+        if point.origin not in self._with_unknown_jobs:
+            return False
+        return _needs_jobs(point) or (point.origin, point.kind, point.series) not in self._written
 
 
 def _origins_with_unknown_jobs(points: Sequence[Point]) -> set[str]:
