@@ -101,6 +101,8 @@ class TrackedCgroup(Struct):
     counters: Counters = Counters()
     read_epoch: float = 0
     tasks: tuple[TaskCounters, ...] = ()
+    # What an HTCondor cgroup had counted when it last stood empty, before its job came.
+    baseline: Counters | None = None
 
     def advance(self, trigger: CgroupTrigger) -> None:
         """Move to the next state. Raises KeyError if there is no such transition."""

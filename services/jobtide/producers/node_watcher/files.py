@@ -3,19 +3,24 @@
 import os
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from jobtide.events import TaskCounters
+from jobtide.events.field_types import MAX_COUNT, MAX_ITEMS
 from jobtide.producers.node_watcher.layout import Tree, subfolders
 
-# v1 says 9223372036854771712, or a little less with larger pages.
-_UNLIMITED = 1 << 62
+# Of micro- or nanoseconds. Other numbers end at MAX_COUNT, far below v1's figure for no limit.
+_MAX_CPU_TIME = 1 << 62
+# Kills are summed over tasks and steps.
+_MAX_KILLS = 10**9
+_MAX_RANK_DIGITS = 9
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _RANGE = re.compile(rb"(\d{1,5})(?:-(\d{1,5}))?")
 _MAX_PIDS = 500
+_CUMULATIVE = ("cpu_seconds", "user_cpu_seconds", "system_cpu_seconds", "major_faults", "oom_kills")
 
 
 class _CpuCounters(Struct, gc=False):
@@ -59,6 +64,30 @@ class Counters(NamedTuple):
     major_faults: int | None = None
     oom_kills: int | None = None
 
+    def since(self, baseline: "Counters") -> "Counters":
+        """What was counted after `baseline`. A peak is known only if it was reached since."""
+
+        def gain(name: str) -> Any:
+            now, before = getattr(self, name), getattr(baseline, name)
+            return None if now is None else max(now - (before or 0), 0)
+
+        has_new_peak = bool(gain("memory_peak_bytes"))
+        return self._replace(
+            **{name: gain(name) for name in _CUMULATIVE},
+            memory_peak_bytes=self.memory_peak_bytes if has_new_peak else None,
+        )
+
+    def added_to(self, baseline: "Counters | None") -> "Counters":
+        """The reverse of `since`: the reading as the kernel gave it."""
+        if baseline is None:
+            return self
+        sums: dict[str, Any] = {
+            name: (getattr(self, name) or 0) + (getattr(baseline, name) or 0)
+            for name in _CUMULATIVE
+        }
+        peak = self.memory_peak_bytes or baseline.memory_peak_bytes
+        return self._replace(**sums, memory_peak_bytes=peak)
+
     def filled_from(self, older: "Counters") -> "Counters":
         """This reading, with the older value wherever its own is unknown."""
         if None not in self:
@@ -81,15 +110,15 @@ def read(path: str, size: int = 8192) -> bytes:
         os.close(descriptor)
 
 
-def _number(text: bytes) -> int | None:
+def _number(text: bytes, most: int = MAX_COUNT) -> int | None:
     try:
         value = int(text)
     except ValueError:
         return None
-    return value if 0 <= value < _UNLIMITED else None
+    return value if 0 <= value <= most else None
 
 
-def _field(text: bytes, label: bytes) -> int | None:
+def _field(text: bytes, label: bytes, most: int = MAX_COUNT) -> int | None:
     """The number on one line of a flat-keyed file, such as `cpu.stat`.
 
     `label` is the key, with a line break before it and a space after.
@@ -98,7 +127,7 @@ def _field(text: bytes, label: bytes) -> int | None:
     if start < 0 and not text.startswith(label[1:]):
         return None
     start += len(label)
-    return _number(text[start : start + 24].partition(b"\n")[0])
+    return _number(text[start : start + 24].partition(b"\n")[0], most)
 
 
 def _seconds(value: int | None, per_second: float) -> float | None:
@@ -110,11 +139,11 @@ def _cpu(tree: Tree, folder: str) -> _CpuCounters:
     if tree.is_v2:
         stat = read(f"{path}/cpu.stat")
         return _CpuCounters(
-            total_seconds=_seconds(_field(stat, b"\nusage_usec "), 1e6),
-            user_seconds=_seconds(_field(stat, b"\nuser_usec "), 1e6),
-            system_seconds=_seconds(_field(stat, b"\nsystem_usec "), 1e6),
+            total_seconds=_seconds(_field(stat, b"\nusage_usec ", _MAX_CPU_TIME), 1e6),
+            user_seconds=_seconds(_field(stat, b"\nuser_usec ", _MAX_CPU_TIME), 1e6),
+            system_seconds=_seconds(_field(stat, b"\nsystem_usec ", _MAX_CPU_TIME), 1e6),
         )
-    nanoseconds = _number(read(f"{path}/cpuacct.usage"))
+    nanoseconds = _number(read(f"{path}/cpuacct.usage"), _MAX_CPU_TIME)
     stat = read(f"{path}/cpuacct.stat")
     return _CpuCounters(
         total_seconds=_seconds(nanoseconds, 1e9),
@@ -126,7 +155,7 @@ def _cpu(tree: Tree, folder: str) -> _CpuCounters:
 def _memory(tree: Tree, folder: str) -> _MemoryCounters:
     path = f"{tree.path('memory', folder)}/memory."
     if tree.is_v2:
-        kills = _field(read(path + "events"), b"\noom_kill ")
+        kills = _field(read(path + "events"), b"\noom_kill ", _MAX_KILLS)
         stat = read(path + "stat")
         rss = _field(stat, b"\nanon ")
         cache = _field(stat, b"\nfile ")
@@ -135,7 +164,7 @@ def _memory(tree: Tree, folder: str) -> _MemoryCounters:
         used = _number(read(path + "current"))
         peak = _number(read(path + "peak"))
     else:
-        kills = _field(read(path + "oom_control"), b"\noom_kill ")
+        kills = _field(read(path + "oom_control"), b"\noom_kill ", _MAX_KILLS)
         stat = read(path + "stat")
         rss = _field(stat, b"\ntotal_rss ")
         cache = _field(stat, b"\ntotal_cache ")
@@ -192,7 +221,8 @@ def task_folders(tree: Tree, controller: str, step_folder: str) -> dict[int, str
     parent = f"{step_folder}/user" if tree.is_v2 else step_folder
     names = subfolders(tree.path(controller, parent))
     numbered = [name for name in names if name.startswith("task_") and name[5:].isdecimal()]
-    return dict(sorted((int(name[5:]), f"{parent}/{name}") for name in numbered))
+    ranks = (name for name in numbered if len(name[5:]) <= _MAX_RANK_DIGITS)
+    return dict(sorted((int(name[5:]), f"{parent}/{name}") for name in ranks))
 
 
 def tasks(tree: Tree, step_folder: str) -> tuple[TaskCounters, ...]:
@@ -251,10 +281,12 @@ def limits(tree: Tree, folder: str, is_step: bool) -> Limits:
 
 
 def _cpuset_list(text: bytes) -> tuple[int, ...] | None:
-    """The numbers in a list such as `0-2,8`. None if it is empty."""
+    """The numbers in a list such as `0-2,8`. None if it is empty, or impossibly long."""
     numbers: list[int] = []
     for low, high in _RANGE.findall(text):
         numbers += range(int(low), int(high or low) + 1)
+        if len(numbers) > MAX_ITEMS:
+            return None
     return tuple(numbers) or None
 
 
@@ -289,6 +321,7 @@ def inode(path: str) -> int:
 
 def modified_epoch(path: str) -> float | None:
     try:
-        return os.stat(path).st_mtime
+        modified = os.stat(path).st_mtime
     except OSError:
         return None
+    return modified if modified > 0 else None

@@ -108,6 +108,8 @@ class JobTable:
             return
         self._unsaved_keys.add(key)
         now = sampler.job_time(now)
+        if sampler.job.cgroup.state is CgroupState.STARTED and sampler.has_next_job():
+            self._end_condor_job(key, sampler.job.cgroup.read_epoch)
         for cgroup in sampler.job.cgroups():
             if cgroup.state is CgroupState.DEFERRED:
                 self._start(key, cgroup, now)
@@ -161,6 +163,7 @@ class JobTable:
             sampler.identify()
             if job.job_id is None and job.scheduler == "htcondor":
                 self._advance(key, job.cgroup, CgroupTrigger.NO_JOB_ID)
+                sampler.note_if_empty(now)
                 return
             job.job_id = job.job_id or os.path.basename(job.cgroup.folder)
             self._advance(key, job.cgroup, CgroupTrigger.START)
@@ -180,9 +183,10 @@ class JobTable:
         job.cgroup = TrackedCgroup(
             folder=ended.folder,
             step=None,
-            created_epoch=ended.created_epoch,
+            created_epoch=round(now, 3),
             state=CgroupState.DEFERRED,
             inodes=ended.inodes,
+            baseline=ended.counters.added_to(ended.baseline),
         )
         self.samplers[key] = sampler
 

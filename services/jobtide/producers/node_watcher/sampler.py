@@ -59,8 +59,23 @@ class JobSampler:
             job.uid = self._task_owner() or self._processes.uid(self._pids(job.cgroup))
         return job.job_id is not None and job.uid is not None
 
+    def note_if_empty(self, now: float) -> None:
+        """While an HTCondor cgroup waits for a job, its time and its counts are not that job's."""
+        cgroup = self.job.cgroup
+        counters = files.counters(self.tree, cgroup.folder)
+        if not files.is_populated(self.tree, cgroup.folder):
+            cgroup.created_epoch, cgroup.baseline = round(now, 3), counters
+
+    def has_next_job(self) -> bool:
+        """Whether an HTCondor cgroup that was seen empty now holds another job."""
+        if self.job.scheduler != "htcondor" or self.job.cgroup.finality is not Finality.FINAL:
+            return False
+        return self._find_job_id() not in (None, self.job.job_id)
+
     def start(self, cgroup: TrackedCgroup, now: float) -> CgroupStart:
         """Read the cgroup's limits and GPUs, and build its start."""
+        if cgroup.baseline is not None:
+            self._date_by_processes(cgroup, now)
         cgroup.read_epoch = now
         self._read_gpus(cgroup)
         limits = self._read_limits(cgroup)
@@ -80,7 +95,7 @@ class JobSampler:
 
         Returns None if its CPU time went down, which means another cgroup of the same name.
         """
-        counters = files.counters(self.tree, cgroup.folder)
+        counters = self._read_counters(cgroup)
         cpu_before, cpu_now = cgroup.counters.cpu_seconds, counters.cpu_seconds
         if _has_gone_down(cpu_before, cpu_now):
             return None
@@ -111,7 +126,7 @@ class JobSampler:
         if step in self.job.steps:
             cgroups.insert(0, self.job.steps[step])
         # Both are read before anything else, since they can vanish at any moment.
-        readings = [files.counters(self.tree, cgroup.folder) for cgroup in cgroups]
+        readings = [self._read_counters(cgroup) for cgroup in cgroups]
         for cgroup, counters in zip(cgroups, readings, strict=True):
             if _has_gone_down(cgroup.counters.cpu_seconds, counters.cpu_seconds):
                 continue
@@ -141,6 +156,20 @@ class JobSampler:
             tasks=cgroup.tasks,
             final=cgroup.finality is Finality.FINAL,
         )
+
+    def _read_counters(self, cgroup: TrackedCgroup) -> Counters:
+        counters = files.counters(self.tree, cgroup.folder)
+        if cgroup.baseline and _has_gone_down(cgroup.baseline.cpu_seconds, counters.cpu_seconds):
+            # The counters were reset for the new job.
+            cgroup.baseline = None
+        return counters.since(cgroup.baseline) if cgroup.baseline else counters
+
+    def _date_by_processes(self, cgroup: TrackedCgroup, now: float) -> None:
+        """A job in a reused cgroup began with its oldest process, after the cgroup stood empty."""
+        name = os.path.basename(cgroup.folder)
+        if began := self._processes.earliest_start(self._pids(cgroup), name):
+            by_job_clock = began - boot_epoch() + (self.job.boot_epoch or boot_epoch())
+            cgroup.created_epoch = round(min(max(by_job_clock, cgroup.created_epoch), now), 3)
 
     def _pids(self, cgroup: TrackedCgroup) -> Iterator[int]:
         for base in self.tree.listed:

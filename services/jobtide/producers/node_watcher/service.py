@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Literal
 from jobtide.bus.sink import deliver, open_sink
 from jobtide.events import NodeEvent
 from jobtide.producers.node_watcher.layout import Tree, discover
+from jobtide.producers.node_watcher.stored import problem_of
 from jobtide.producers.node_watcher.tracker import Difference, Tracker
 from jobtide.runtime.context import Context
 from jobtide.runtime.errors import InputError, JobtideError
@@ -73,7 +74,7 @@ def _watch_through_spool(context: Context) -> None:
     name = f"node-watcher-{settings.nodes.name or host_name()}.db"
     path = claim_state_file(settings.state_directory, name)
     spool = Spool(path, settings.nodes.spool_bytes, health)
-    watcher = Watcher(settings.nodes, spool.put, health, spool.state())
+    watcher = Watcher(settings.nodes, spool.put, health, spool.state(problem_of))
     finish = threading.Event()
     sender = threading.Thread(
         target=spool.keep_delivering, args=(publisher, finish), name="sender", daemon=True

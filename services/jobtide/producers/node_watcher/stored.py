@@ -8,11 +8,15 @@ deadline is not saved.
 """
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
-from jobtide.events import TaskCounters
+from jobtide.events import CgroupEnd, TaskCounters
+from jobtide.events.field_types import MAX_COUNT, MAX_EPOCH
+from jobtide.events.limits import violation
 from jobtide.producers.node_watcher.cgroups import CgroupState, Finality, TrackedCgroup, TrackedJob
+from jobtide.producers.node_watcher.event_fields import identity_fields, usage_fields
 from jobtide.producers.node_watcher.files import Counters
+from jobtide.runtime.settings import Nodes
 
 
 class _StoredCgroup(Struct):
@@ -29,6 +33,7 @@ class _StoredCgroup(Struct):
     last_epoch: float = 0
     is_final: bool = False
     tasks: tuple[TaskCounters, ...] = ()
+    baseline: Counters | UnsetType = UNSET
 
 
 class _StoredJob(Struct):
@@ -77,6 +82,33 @@ def decode_job(data: bytes) -> TrackedJob:
     )
 
 
+def problem_of(key: str, data: bytes) -> str | None:
+    """Why the watcher cannot go on from this saved job, or None if it can."""
+    try:
+        job = decode_job(data)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        return f"it is no stored job: {error}"
+    name = job.cgroup.folder.rpartition("/")[2]
+    if not (key.startswith(f"{job.scheduler}/") and key.split("/")[2:] == [name]):
+        return "its key is not its job's"
+    if job.cgroup.step is not None or any(step != each.step for step, each in job.steps.items()):
+        return "its steps are mixed up"
+    if any("\0" in each.folder for each in job.cgroups()):
+        return "a folder's name is no path"
+    if job.job_id is None and any(each.state is CgroupState.STARTED for each in job.cgroups()):
+        return "it has started without an id"
+    is_boot_in_range = 0 <= (job.boot_epoch or 0) <= MAX_EPOCH
+    if not (is_boot_in_range and 0 <= job.oom_kills_of_ended_steps <= MAX_COUNT):
+        return "a number is out of range"
+    job.job_id = job.job_id or ""
+    for cgroup in job.cgroups():
+        identity = identity_fields(job, cgroup, cgroup.read_epoch, Nodes())
+        end = CgroupEnd(**identity, **usage_fields(cgroup, cgroup.counters), tasks=cgroup.tasks)
+        if problem := violation(end):
+            return problem
+    return None
+
+
 def _store_cgroup(cgroup: TrackedCgroup) -> _StoredCgroup:
     return _StoredCgroup(
         folder=cgroup.folder,
@@ -92,6 +124,7 @@ def _store_cgroup(cgroup: TrackedCgroup) -> _StoredCgroup:
         last_epoch=cgroup.read_epoch,
         is_final=cgroup.finality is Finality.FINAL,
         tasks=cgroup.tasks,
+        baseline=cgroup.baseline or UNSET,
     )
 
 
@@ -110,4 +143,5 @@ def _load_cgroup(stored: _StoredCgroup) -> TrackedCgroup:
         counters=stored.last,
         read_epoch=stored.last_epoch,
         tasks=stored.tasks,
+        baseline=stored.baseline or None,
     )
