@@ -119,7 +119,8 @@ class LogFollower:
                 start = position.offset
             data = os.pread(file.fileno(), bytes_left, start)
             bytes_left -= len(data)
-            if start == 0:
+            # Once the log has been read, whatever else turns up in it is only an odd entry.
+            if not positions:
                 _check_format(file.name, data)
             lookahead_from = self._previous_sizes.get(inode, 0) if wait else status.st_size
             is_partial_read = start + len(data) < status.st_size

@@ -8,6 +8,7 @@
 import re
 from datetime import datetime
 
+from jobtide.events.field_types import MAX_EPOCH
 from jobtide.producers.lifecycle_reporter.entries import REASON_ATTRIBUTES, EventCode, LogEntry
 from jobtide.runtime.text import to_text
 from jobtide.sources.condor.long_format import parse_one
@@ -46,10 +47,9 @@ def parse_entry(text: str, modified_epoch: float) -> LogEntry | None:
     `modified_epoch`, when the file was last written.
     """
     # After half an event comes the whole one.
-    headers = [each for each in _HEADER.finditer(text) if not _is_quoted(each)]
-    if not headers:
+    header = _last_header(text)
+    if header is None:
         return None
-    header = headers[-1]
     code, cluster, proc, subproc = map(int, header.groups()[:4])
     date, month, day, clock = header.groups()[4:]
     if date:
@@ -77,12 +77,12 @@ def parse_entry(text: str, modified_epoch: float) -> LogEntry | None:
         epoch=epochs[0],
         later_epoch=epochs[1],
         address=find(r"host: (.+)", *_WITH_ADDRESS),
-        slot_name=find(r"\n\s*SlotName: (.+)", *_WITH_ADDRESS),
+        slot_name=find(r"\n[ \t]*SlotName: (.+)", *_WITH_ADDRESS),
         dag_node=dag_node_in(body) if code in _WITH_NOTES else None,
         exit_code=number(r"termination \(return value (-?\d{1,10})\)", *_WITH_EXIT),
         signal=number(r"termination \(signal (\d{1,9})\)", *_WITH_EXIT),
         reason=None if reason == "Reason unspecified" else reason,
-        hold_code=number(r"\n\s*Code (\d{1,9}) Subcode", EventCode.JOB_HELD),
+        hold_code=number(r"\n[ \t]*Code (\d{1,9}) Subcode", EventCode.JOB_HELD),
         materialized_jobs=number(r"Materialized (\d{1,10}) jobs", EventCode.CLUSTER_REMOVE),
         ad=parse_one(body.split("\n")[1:]) if code == EventCode.JOB_AD_INFORMATION else {},
     )
@@ -90,9 +90,9 @@ def parse_entry(text: str, modified_epoch: float) -> LogEntry | None:
 
 def dag_node_in(notes: str) -> str | None:
     """The node in `DAG Node: A`, or in `[ DAGNodeName = "A"; ... ]` as 25.11 and later write it."""
-    if match := re.search(r'(?im)^\s*\[(?:.*;)?\s*DAGNodeName\s*=\s*"((?:\\.|[^"\\])*)"', notes):
+    if match := re.search(r'(?im)^[ \t]*\[(?:.*;)?\s*DAGNodeName\s*=\s*"((?:\\.|[^"\\])*)"', notes):
         return unescape(match[1])
-    match = re.search(r"(?m)^\s*DAG Node: (.+)", notes)
+    match = re.search(r"(?m)^[ \t]*DAG Node: (.+)", notes)
     return match[1].strip() if match else None
 
 
@@ -107,19 +107,29 @@ def unescape(literal: str) -> str:
 
 
 def epochs_of(iso_time: str) -> tuple[float, float] | None:
-    """The earlier and the later Unix time that this can mean. They differ for one hour a year."""
+    """The earlier and the later Unix time that this can mean. They differ for one hour a year.
+
+    Returns None if it is no time, or one that no event can hold.
+    """
     try:
         time = datetime.fromisoformat(iso_time)
         epoch = time.timestamp()
-        return epoch, max(epoch, time.replace(fold=1).timestamp())
+        later = max(epoch, time.replace(fold=1).timestamp())
     except (ValueError, OverflowError):
         return None
+    return (epoch, later) if epoch >= 0 and later <= MAX_EPOCH else None
 
 
-def _is_quoted(header: re.Match[str]) -> bool:
-    """Whether it is in the text of a reason, a note or an attribute, which a user can set."""
-    before = header.string[: header.start()].rpartition("\n")[2]
-    return before.startswith((" ", "\t")) or ' = "' in before
+def _last_header(text: str) -> re.Match[str] | None:
+    """One in the text of a reason, a note or an attribute does not count: a user can set those."""
+    last, start = None, 0
+    for line in text.split("\n"):
+        if not line.startswith((" ", "\t")):
+            unquoted = line.partition(' = "')[0]
+            for header in _HEADER.finditer(text, start, start + len(unquoted)):
+                last = header
+        start += len(line) + 1
+    return last
 
 
 def _epochs_without_year(

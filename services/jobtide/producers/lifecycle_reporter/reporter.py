@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 from jobtide.bus.sink import Sink, deliver
 from jobtide.events import Event, Finding, FindingKind
+from jobtide.events.limits import violation
 from jobtide.producers.lifecycle_reporter.dag_managers import (
     manager_log_of,
     manager_of,
@@ -94,7 +95,13 @@ class LogReporter:
         if batch.unreadable:
             problem = f"has {batch.unreadable} entries that are no events"
             self._add_finding(FindingKind.ODD_LOG_ENTRY, problem)
-        self._undelivered += self._interpreter.events(batch.entries, batch.lookahead)
+        for event in self._interpreter.events(batch.entries, batch.lookahead):
+            if broken_limit := violation(event):
+                self._add_finding(
+                    FindingKind.REFUSED_EVENT, f"has an entry that is refused: {broken_limit}"
+                )
+            else:
+                self._undelivered.append(event)
         if batch.positions != self._progress.positions:
             self._progress.positions = batch.positions
             self._is_saved = False

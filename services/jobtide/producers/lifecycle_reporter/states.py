@@ -101,7 +101,9 @@ class LogInterpreter:
         numbered_key = f"noop {entry.subproc}"
         job = state.queued_jobs.pop(numbered_key, None)
         if entry.dag_node and (manager := self._manager_of(entry)):
-            schedd = self._settings.schedd or host_of(manager.address) or self._local_host
+            schedd = (
+                self._settings.schedd or clean_text(host_of(manager.address)) or self._local_host
+            )
             ad = {"dagnodename": entry.dag_node, "dagmanjobid": manager.cluster}
             identity = condor_identity(schedd, 0, 0, ad, self._settings)
             identity.job_id = f"{identity.task_id}#{identity.job}"

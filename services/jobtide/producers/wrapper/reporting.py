@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 
 from jobtide.bus.sink import Printer, deliver
 from jobtide.events import Event
+from jobtide.events.limits import violation
 from jobtide.producers.wrapper.events import WrappedJob
 from jobtide.producers.wrapper.outcome import CommandOutcome
 from jobtide.runtime.errors import JobtideError
@@ -37,7 +38,7 @@ def report_command(
     settings = load_settings(flags, os.environ)
     start_logging(settings.log.level, settings.log.format)
     job = WrappedJob(os.environ, description, settings.lifecycle)
-    unsent = job.start_events(start_epoch)
+    unsent = _within_limits(job.start_events(start_epoch))
 
     def send_start_events() -> None:
         try:
@@ -52,7 +53,18 @@ def report_command(
     outcome = wait_for_outcome()
     if outcome is not None:
         sender.join(_START_GRACE_SECONDS)
-        _send(unsent + job.end_events(start_epoch, outcome), events_file, settings)
+        _send(unsent + _within_limits(job.end_events(start_epoch, outcome)), events_file, settings)
+
+
+def _within_limits(events: list[Event]) -> list[Event]:
+    """Leave out an event that the job's ad or environment has taken beyond a limit."""
+    kept = []
+    for event in events:
+        if problem := violation(event):
+            log.warning("not reported: %s", problem)
+        else:
+            kept.append(event)
+    return kept
 
 
 def _send(events: list[Event], events_file: str | None, settings: Settings) -> None:
