@@ -2,11 +2,12 @@
 
 import json
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
-from tests.servers.condor import AP1, AP2
+from tests.servers import scratch
+from tests.servers.condor import AP1, AP2, CondorPool
 from tests.support import JOBTIDE, eventually, graphite_values, jobtide
 from tests.support.ads import NOW, settings
 from tests.support.hung import hung_addresses
@@ -41,17 +42,9 @@ def hung_schedds(condor, count):
         ]
         condor.run("condor_advertise", "-multiple", "UPDATE_SCHEDD_AD", input="\n".join(ads))
 
-        def listed():
-            return len(condor.run("condor_status", "-schedd", "-af", "Name").split())
-
-        try:
-            eventually(lambda: listed() == count + 2)
-            yield names
-        finally:
-            query = 'MyType = "Query"\nTargetType = "Scheduler"\n'
-            query += 'Requirements = regexp("^aa", TARGET.Name)\n'
-            condor.run("condor_advertise", "INVALIDATE_SCHEDD_ADS", input=query)
-            eventually(lambda: listed() == 2)
+        listed = ("condor_status", "-schedd", "-af", "Name")
+        eventually(lambda: len(condor.run(*listed).split()) == count + 2)
+        yield names
 
 
 @pytest.mark.parametrize("hung", [10, 35])
@@ -83,12 +76,21 @@ def test_a_collector_that_recovers_is_used_in_the_next_poll(condor):
     assert answered(poll(), "collector") == {condor.address}
 
 
-def test_hung_schedds_cost_no_other_its_jobs_or_its_history(condor, tmp_path):
+@pytest.fixture
+def own_pool():
+    """Its collector may be left with false ads."""
+    with scratch() as folder, closing(CondorPool(folder)) as pool:
+        yield pool
+
+
+def test_hung_schedds_cost_no_other_its_jobs_or_its_history(own_pool, tmp_path, monkeypatch):
+    condor = own_pool
+    monkeypatch.setenv("JOBTIDE_INTERVAL", str(INTERVAL))
     cluster = condor.submit(hold="true")
     (ad,) = condor.queue(f"ClusterId == {cluster}")
     condor.clear()
     eventually(lambda: any(each["GlobalJobId"] == ad["GlobalJobId"] for each in condor.history()))
-    flags = ["--pool", condor.address, "--interval", INTERVAL]
+    flags = ["--pool", condor.address]
     with hung_schedds(condor, 35) as names:
         values = graphite_values(jobtide("collect", *flags, status=1).stdout)
         up = {
@@ -99,7 +101,7 @@ def test_hung_schedds_cost_no_other_its_jobs_or_its_history(condor, tmp_path):
         assert up == {name.replace(".", "_"): name not in names for name in (*names, AP1, AP2)}
 
         together = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        command = [JOBTIDE, "history-poller", "--once", "--print", *map(str, flags)]
+        command = [JOBTIDE, "history-poller", "--once", "--print", *flags]
         lines = subprocess.run(command, **together, timeout=200).stdout.splitlines()
     (job_at,) = [n for n, line in enumerate(lines) if ad["GlobalJobId"] in line]
     time_outs = [n for n, line in enumerate(lines) if "no answer within 20 s" in line]

@@ -74,7 +74,7 @@ def _runtime_seconds(ad: HistoryAd) -> float | None:
     if not holds_slot(ad.universe):
         # Only a shadow commits time, and these jobs have none.
         return ad.wall_seconds if ad.last_wall_seconds is None else ad.last_wall_seconds
-    if ad.committed_seconds is None:
+    if ad.committed_seconds is None or "CommittedSuspensionTime" in ad.unreadable:
         return None
     return max(ad.committed_seconds - (ad.suspended_seconds or 0), 0)
 

@@ -14,6 +14,12 @@ from jobtide.sources.condor.interface import Answer, HistoryRequest
 
 # A job can stay in its queue for days after it ends, and is then written out of order.
 _OUT_OF_ORDER_SECONDS = 10 * 86400
+# An end that is further ahead than this is not a matter of clocks that differ.
+_AHEAD_SECONDS = 86400
+# These can be expressions, which often have no value once the job has ended.
+_EXPRESSIONS = frozenset(
+    {"RequestCpus", "RequestMemory", "RequestWalltime", "MemoryUsage", "RoutedToJobId"}
+)
 
 
 class Cursor(Struct, frozen=True):
@@ -43,6 +49,8 @@ class HistoryBatch(Struct, frozen=True):
     jobs: list[FinishedJob]
     findings: list[Finding]
     cursor: Cursor
+    # About jobs that are in the batch, but lack a figure because their ad's was unusable.
+    odd_figures: list[Finding] = field(default_factory=list)
 
 
 def request_after(cursor: Cursor) -> HistoryRequest:
@@ -90,7 +98,19 @@ def batch_after(answer: Answer[HistoryAd], cursor: Cursor, settings: Settings) -
         problem = f"passed over {unusable} history ads without an id, an end or a final status"
         findings.append(_finding(FindingKind.ODD_AD, answer, problem))
     advanced = replace(_advance(cursor, ads), complete_after_epoch=complete_after)
-    return HistoryBatch(jobs, findings, advanced)
+    if answer.epoch and advanced.epoch > answer.epoch + _AHEAD_SECONDS:
+        # Reading back to that time would find no job ever again.
+        advanced = replace(advanced, epoch=cursor.epoch)
+    return HistoryBatch(jobs, findings, advanced, _odd_figures(new_ads, answer))
+
+
+def _odd_figures(ads: list[HistoryAd], answer: Answer[HistoryAd]) -> list[Finding]:
+    odd = [ad for ad in ads if not _EXPRESSIONS.issuperset(ad.unreadable)]
+    if not odd:
+        return []
+    names = ", ".join(sorted({name for ad in odd for name in ad.unreadable} - _EXPRESSIONS))
+    problem = f"{len(odd)} history ads, such as {odd[0].job_id!r}, have no usable {names}"
+    return [_finding(FindingKind.ODD_AD, answer, problem)]
 
 
 def _advance(cursor: Cursor, ads: list[HistoryAd]) -> Cursor:

@@ -1,6 +1,18 @@
 """The attributes that are read from a history ad."""
 
-from jobtide.sources.condor.ads import Ad, Flag, Real, Text, Whole, attribute
+from jobtide.sources.condor.ads import (
+    Ad,
+    Amount,
+    Cores,
+    Count,
+    Epoch,
+    Flag,
+    KiB,
+    MiB,
+    Text,
+    Whole,
+    attribute,
+)
 
 # Values of JobStatus.
 REMOVED, COMPLETED = 3, 4
@@ -32,36 +44,36 @@ class HistoryAd(Ad):
     last_slot: Text = attribute("LastRemoteHost")
     # Only if the last run was in a pool that the job flocked to.
     last_remote_pool: Text = attribute("LastRemotePool")
-    submit_epoch: Whole = attribute("QDate")
-    start_epoch: Whole = attribute("JobStartDate")
+    submit_epoch: Epoch = attribute("QDate")
+    start_epoch: Epoch = attribute("JobStartDate")
     # Not CompletionDate, which a removed job lacks.
-    end_epoch: Whole = attribute("EnteredCurrentStatus")
-    runs: Whole = attribute("NumJobStarts")
+    end_epoch: Epoch = attribute("EnteredCurrentStatus")
+    runs: Count = attribute("NumJobStarts")
     # It also counts the runs that ended before the program started, as in a failed transfer.
-    shadow_starts: Whole = attribute("NumShadowStarts")
+    shadow_starts: Count = attribute("NumShadowStarts")
     # A parallel job's slots: those of this proc, and the names of those of all its procs.
-    proc_slots: Whole = attribute("MaxHosts")
+    proc_slots: Cores = attribute("MaxHosts")
     all_slots: Text = attribute("AllRemoteHosts")
-    provisioned_cpus: Whole = attribute("CpusProvisioned")
-    matched_cpus: Whole = attribute("MachineAttrCpus0")
-    requested_cpus: Whole = attribute("RequestCpus")
-    wall_seconds: Real = attribute("RemoteWallClockTime")
-    last_wall_seconds: Real = attribute("LastRemoteWallClockTime")
-    slot_weight: Real = attribute("MachineAttrSlotWeight0")
-    weighted_seconds: Real = attribute("CumulativeSlotTime")
+    provisioned_cpus: Cores = attribute("CpusProvisioned")
+    matched_cpus: Cores = attribute("MachineAttrCpus0")
+    requested_cpus: Cores = attribute("RequestCpus")
+    wall_seconds: Amount = attribute("RemoteWallClockTime")
+    last_wall_seconds: Amount = attribute("LastRemoteWallClockTime")
+    slot_weight: Amount = attribute("MachineAttrSlotWeight0")
+    weighted_seconds: Amount = attribute("CumulativeSlotTime")
     # The age of the run at its last sample.
-    sampled_age_seconds: Real = attribute("StatsLifetimeStarter")
+    sampled_age_seconds: Amount = attribute("StatsLifetimeStarter")
     # Set once the starter has reported the end of a run.
-    execution_seconds: Real = attribute("ActivationExecutionDuration")
-    committed_seconds: Real = attribute("CommittedTime")
-    suspended_seconds: Real = attribute("CommittedSuspensionTime")
-    user_cpu_seconds: Real = attribute("CumulativeRemoteUserCpu")
-    system_cpu_seconds: Real = attribute("CumulativeRemoteSysCpu")
-    last_user_cpu_seconds: Real = attribute("RemoteUserCpu")
-    last_system_cpu_seconds: Real = attribute("RemoteSysCpu")
-    requested_seconds: Real = attribute("RequestWalltime")
-    requested_mib: Whole = attribute("RequestMemory")
-    provisioned_mib: Whole = attribute("MemoryProvisioned")
-    raw_rss_kib: Whole = attribute("ResidentSetSize_RAW")
-    rss_kib: Whole = attribute("ResidentSetSize")
-    used_mib: Whole = attribute("MemoryUsage")
+    execution_seconds: Amount = attribute("ActivationExecutionDuration")
+    committed_seconds: Amount = attribute("CommittedTime")
+    suspended_seconds: Amount = attribute("CommittedSuspensionTime")
+    user_cpu_seconds: Amount = attribute("CumulativeRemoteUserCpu")
+    system_cpu_seconds: Amount = attribute("CumulativeRemoteSysCpu")
+    last_user_cpu_seconds: Amount = attribute("RemoteUserCpu")
+    last_system_cpu_seconds: Amount = attribute("RemoteSysCpu")
+    requested_seconds: Amount = attribute("RequestWalltime")
+    requested_mib: MiB = attribute("RequestMemory")
+    provisioned_mib: MiB = attribute("MemoryProvisioned")
+    raw_rss_kib: KiB = attribute("ResidentSetSize_RAW")
+    rss_kib: KiB = attribute("ResidentSetSize")
+    used_mib: MiB = attribute("MemoryUsage")

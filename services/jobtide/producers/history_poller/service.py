@@ -120,7 +120,7 @@ class HistoryPoller:
         batch = batch_after(answer, cursor, self._settings)
         try:
             self._sink.partitions("history")  # fails if Kafka is away, even with nothing to send
-            deliver((*batch.jobs, *batch.findings), self._sink)
+            deliver((*batch.jobs, *batch.findings, *batch.odd_figures), self._sink)
             if batch.cursor != cursor:
                 self._cursors.schedds[answer.name] = batch.cursor
                 self._save(self._cursors)

@@ -60,9 +60,9 @@ def job_usage(ad: HistoryAd) -> HistoryUsage:
 
 
 def _wall_seconds(ad: HistoryAd) -> float | None:
-    """The time of all runs, unless it is negative or longer than the job has existed."""
+    """The time of all runs, unless it is longer than the job has existed."""
     wall = ad.wall_seconds
-    if wall is None or wall < 0:
+    if wall is None:
         return None
     began = min(filter(None, (ad.submit_epoch, ad.start_epoch)), default=None)
     if began and ad.end_epoch and wall > ad.end_epoch - began + _CLOCK_SLACK_SECONDS:
@@ -130,8 +130,7 @@ def _cpu_seconds(ad: HistoryAd) -> tuple[float | None, bool]:
 def _total(user: float | None, system: float | None) -> float | None:
     if user is None and system is None:
         return None
-    user, system = user or 0, system or 0
-    return user + system if user >= 0 and system >= 0 else None
+    return (user or 0) + (system or 0)
 
 
 def _unsampled_seconds(ad: HistoryAd, last_wall: float) -> float:
@@ -171,5 +170,5 @@ def _lost_core_seconds(ad: HistoryAd, cores: int, wall: float, core_seconds: flo
         return None
     if last_wall is None or last_wall >= wall:
         return cores * max(wall - max(kept, last_wall or 0), 0)
-    earlier_cores = max(core_seconds - cores * last_wall, 0) / (wall - last_wall)
-    return earlier_cores * max(wall - max(kept, last_wall), 0)
+    lost_share = max(wall - max(kept, last_wall), 0) / (wall - last_wall)
+    return max(core_seconds - cores * last_wall, 0) * lost_share

@@ -1,6 +1,19 @@
 """The job ad, as the job poller reads it."""
 
-from jobtide.sources.condor.ads import Ad, Flag, Real, Text, Whole, attribute
+from jobtide.sources.condor.ads import (
+    Ad,
+    Amount,
+    Count,
+    Epoch,
+    Flag,
+    KiB,
+    Real,
+    SignedCores,
+    SignedEpoch,
+    Text,
+    Whole,
+    attribute,
+)
 
 # The names of a parallel job's slots can be longer than Text allows.
 LongText = str | None
@@ -26,24 +39,24 @@ class JobAd(Ad):
     queue: Text = attribute("MATCH_APF_QUEUE")
     user_cpu_seconds: Real = attribute("RemoteUserCpu")
     system_cpu_seconds: Real = attribute("RemoteSysCpu")
-    sampled_age_seconds: Whole = attribute("StatsLifetimeStarter")
-    first_start_epoch: Whole = attribute("JobStartDate")
-    run_start_epoch: Whole = attribute("JobCurrentStartDate")
-    server_epoch: Whole = attribute("ServerTime")
-    matched_cpus: Whole = attribute("MachineAttrCpus0")
+    sampled_age_seconds: Count = attribute("StatsLifetimeStarter")
+    first_start_epoch: SignedEpoch = attribute("JobStartDate")
+    run_start_epoch: Epoch = attribute("JobCurrentStartDate")
+    server_epoch: Epoch = attribute("ServerTime")
+    matched_cpus: SignedCores = attribute("MachineAttrCpus0")
     # The schedd rounds ResidentSetSize up by as much as a quarter.
-    raw_rss_kib: Whole = attribute("ResidentSetSize_RAW")
-    rss_kib: Whole = attribute("ResidentSetSize")
-    used_gpus: Real = attribute("GPUsAverageUsage")
-    executing_epoch: Whole = attribute("JobCurrentStartExecutingDate")
-    shadow_start_epoch: Whole = attribute("ShadowBday")
-    ended_runs_seconds: Real = attribute("RemoteWallClockTime")
-    job_starts: Whole = attribute("NumJobStarts")
-    shadow_starts: Whole = attribute("NumShadowStarts")
+    raw_rss_kib: KiB = attribute("ResidentSetSize_RAW")
+    rss_kib: KiB = attribute("ResidentSetSize")
+    used_gpus: Amount = attribute("GPUsAverageUsage")
+    executing_epoch: Epoch = attribute("JobCurrentStartExecutingDate")
+    shadow_start_epoch: Epoch = attribute("ShadowBday")
+    ended_runs_seconds: Amount = attribute("RemoteWallClockTime")
+    job_starts: Count = attribute("NumJobStarts")
+    shadow_starts: Count = attribute("NumShadowStarts")
     wants_docker: Flag = attribute("WantDocker")
     has_docker_image: Flag = attribute("WantDockerImage")
     all_slot_names: LongText = attribute("AllRemoteHosts")
     checkpoint_number: Whole = attribute("CheckpointNumber")
     condor_version: Text = attribute("CondorVersion")
-    status_epoch: Whole = attribute("EnteredCurrentStatus")
+    status_epoch: Epoch = attribute("EnteredCurrentStatus")
     hold_code: Whole = attribute("HoldReasonCode")

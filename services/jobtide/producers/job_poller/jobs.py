@@ -42,6 +42,13 @@ def jobs_in(answer: Answer[JobAd], cycle: int, poll_id: str) -> list[Job]:
         job.rss_bytes = rss_kib and rss_kib << 10
         job.used_gpus = ad.used_gpus
         job.unreadable = ad.unreadable
+        if (
+            (ad.user_cpu_seconds or 0) < 0
+            or (ad.system_cpu_seconds or 0) < 0
+            or (ad.first_start_epoch or 0) < 0
+            or (ad.matched_cpus or 0) < 0
+        ):
+            job.unreadable += _negative_attributes(ad)
         job.executing_epoch = ad.executing_epoch
         job.shadow_start_epoch = ad.shadow_start_epoch
         job.ended_runs_seconds = ad.ended_runs_seconds
@@ -54,3 +61,14 @@ def jobs_in(answer: Answer[JobAd], cycle: int, poll_id: str) -> list[Job]:
         if job.slot_count or job.checkpoint_number is not None:
             job.condor_version = ad.condor_version
     return list(reversed(jobs.values()))
+
+
+def _negative_attributes(ad: JobAd) -> tuple[str, ...]:
+    """Unlike other unreadable attributes these keep their values, which the legacy rules use."""
+    values = {
+        "RemoteUserCpu": ad.user_cpu_seconds,
+        "RemoteSysCpu": ad.system_cpu_seconds,
+        "JobStartDate": ad.first_start_epoch,
+        "MachineAttrCpus0": ad.matched_cpus,
+    }
+    return tuple(name for name, value in values.items() if (value or 0) < 0)

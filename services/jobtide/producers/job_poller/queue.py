@@ -9,7 +9,7 @@ from jobtide.metrics.catalogue import kinds
 from jobtide.metrics.catalogue.entries import Totals
 from jobtide.metrics.catalogue.status_series import FACTORY_STATES, QUEUE_STATES
 from jobtide.producers.job_poller.ads import RUNNING, JobAd
-from jobtide.sources.condor.ads import Whole, attribute
+from jobtide.sources.condor.ads import Count, Whole, attribute
 
 # By JobStatus.
 _WAITING_STATES: dict[int | None, str] = {1: "idle", 5: "held"}
@@ -28,8 +28,8 @@ class QueueAd(JobAd):
     """
 
     cluster: Whole = attribute("ClusterId")
-    factory_next_proc: Whole = attribute("JobMaterializeNextProcId")
-    factory_procs: Whole = attribute("TotalSubmitProcs")
+    factory_next_proc: Count = attribute("JobMaterializeNextProcId")
+    factory_procs: Count = attribute("TotalSubmitProcs")
     factory_pause: Whole = attribute("JobMaterializePaused")
 
 

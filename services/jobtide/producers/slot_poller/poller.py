@@ -9,7 +9,18 @@ from msgspec.structs import replace
 from jobtide.events import Event, Slot, Source
 from jobtide.producers.slot_poller.status import StatusAd, figures_in
 from jobtide.runtime.settings import Settings
-from jobtide.sources.condor.ads import Ad, Flag, Real, Text, Whole, attribute
+from jobtide.sources.condor.ads import (
+    Ad,
+    Amount,
+    Epoch,
+    Flag,
+    Gpus,
+    KiB,
+    MiB,
+    SignedCores,
+    Text,
+    attribute,
+)
 from jobtide.sources.condor.interface import AdSource, Answer, Query
 
 if TYPE_CHECKING:
@@ -28,20 +39,20 @@ class SlotAd(Ad):
     healthy: Flag = attribute("SlotIsHealthy")
     partitionable: Flag = attribute("PartitionableSlot")
     slot_type: Text = attribute("SlotType")
-    cpus: Whole = attribute("Cpus")
+    cpus: SignedCores = attribute("Cpus")
     job_id: Text = attribute("GlobalJobId")
     remote_owner: Text = attribute("RemoteOwner")
     accounting_group: Text = attribute("AccountingGroup")
     collector_host: Text = attribute("COLLECTOR_HOST_STRING")
-    used_cores: Real = attribute("CPUsUsage")
-    memory_mib: Whole = attribute("Memory")
-    rss_kib: Whole = attribute("ResidentSetSize")
-    gpus: Whole = attribute("GPUs")
-    used_gpus: Real = attribute("GPUsAverageUsage")
+    used_cores: Amount = attribute("CPUsUsage")
+    memory_mib: MiB = attribute("Memory")
+    rss_kib: KiB = attribute("ResidentSetSize")
+    gpus: Gpus = attribute("GPUs")
+    used_gpus: Amount = attribute("GPUsAverageUsage")
     backfill: Flag = attribute("BackfillSlot")
-    published_epoch: Whole = attribute("MyCurrentTime")
-    job_start_epoch: Whole = attribute("JobStart")
-    activity_epoch: Whole = attribute("EnteredCurrentActivity")
+    published_epoch: Epoch = attribute("MyCurrentTime")
+    job_start_epoch: Epoch = attribute("JobStart")
+    activity_epoch: Epoch = attribute("EnteredCurrentActivity")
 
 
 def poll(source: AdSource, cycle: int, poll_id: str) -> Iterator[tuple[Source, Sequence[Event]]]:
@@ -60,7 +71,8 @@ def poll(source: AdSource, cycle: int, poll_id: str) -> Iterator[tuple[Source, S
     for status_answer in source.ask_collectors(Query(StatusAd, pools=frozenset(answered)), cycle):
         if status_answer.name in answered:
             # The first query has already counted the entries that are no ads.
-            status = replace(status_answer.status(), kind="status", skipped=0)
+            odd = sum(bool(ad.unreadable) for ad in status_answer.ads)
+            status = replace(status_answer.status(), kind="status", skipped=odd)
             yield status, figures_in(status_answer, cycle, poll_id)
 
 

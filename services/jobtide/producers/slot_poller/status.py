@@ -8,7 +8,7 @@ from jobtide.events import Figures, all_known
 from jobtide.metrics.catalogue import kinds
 from jobtide.metrics.catalogue.entries import GroupKind
 from jobtide.sources.condor.addresses import are_alike, endpoints_of
-from jobtide.sources.condor.ads import Flag, Real, Text, Whole, attribute
+from jobtide.sources.condor.ads import Amount, Count, Epoch, Flag, Text, attribute
 from jobtide.sources.condor.homes import DaemonAd
 from jobtide.sources.condor.interface import Answer
 
@@ -24,28 +24,28 @@ class StatusAd(DaemonAd):
 
     my_types = ("scheduler", "submitter", "accounting", "negotiator")
 
-    heard_epoch: Whole = attribute("LastHeardFrom")
+    heard_epoch: Epoch = attribute("LastHeardFrom")
     schedd: Text = attribute("ScheddName")
     # Empty, unless the submitter's ad was sent to a pool that its schedd flocks to.
     flock_target: Text = attribute("SubmitterTag")
-    idle: Whole = attribute("IdleJobs")
-    held: Whole = attribute("HeldJobs")
-    running: Whole = attribute("RunningJobs")
-    total_idle: Whole = attribute("TotalIdleJobs")
-    total_held: Whole = attribute("TotalHeldJobs")
-    total_running: Whole = attribute("TotalRunningJobs")
-    total_flocked: Whole = attribute("TotalFlockedJobs")
-    unmaterialized: Whole = attribute("JobsUnmaterialized")
-    duty_cycle: Real = attribute("RecentDaemonCoreDutyCycle")
-    cycle_seconds: Real = attribute("LastNegotiationCycleDuration0")
+    idle: Count = attribute("IdleJobs")
+    held: Count = attribute("HeldJobs")
+    running: Count = attribute("RunningJobs")
+    total_idle: Count = attribute("TotalIdleJobs")
+    total_held: Count = attribute("TotalHeldJobs")
+    total_running: Count = attribute("TotalRunningJobs")
+    total_flocked: Count = attribute("TotalFlockedJobs")
+    unmaterialized: Count = attribute("JobsUnmaterialized")
+    duty_cycle: Amount = attribute("RecentDaemonCoreDutyCycle")
+    cycle_seconds: Amount = attribute("LastNegotiationCycleDuration0")
     negotiator: Text = attribute("NegotiatorName")
-    accounts_epoch: Whole = attribute("LastUpdate")
+    accounts_epoch: Epoch = attribute("LastUpdate")
     is_group: Flag = attribute("IsAccountingGroup")
-    priority: Real = attribute("Priority")
-    factor: Real = attribute("PriorityFactor")
-    quota: Real = attribute("EffectiveQuota")
-    subtree_quota: Real = attribute("SubtreeQuota")
-    used: Real = attribute("WeightedResourcesUsed")
+    priority: Amount = attribute("Priority")
+    factor: Amount = attribute("PriorityFactor")
+    quota: Amount = attribute("EffectiveQuota")
+    subtree_quota: Amount = attribute("SubtreeQuota")
+    used: Amount = attribute("WeightedResourcesUsed")
 
 
 class _AdFigures(NamedTuple):

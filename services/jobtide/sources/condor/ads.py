@@ -5,15 +5,15 @@ such care, so each reader has a fast path that leaves the work to msgspec.
 """
 
 import contextlib
-import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import msgspec
 import msgspec.inspect
 from msgspec import Meta, Struct, field
 
+from jobtide.events.field_types import MAX_BYTES, MAX_CORES, MAX_EPOCH, MAX_GPUS
 from jobtide.sources.condor.expressions import evaluate, expression_in, may_hold_expression
 
 MAX_TEXT_CHARS = 4096
@@ -25,12 +25,31 @@ Text = Annotated[str, Meta(max_length=MAX_TEXT_CHARS)] | None
 Whole = Annotated[int, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)] | None
 Real = Annotated[float, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)] | None
 Flag = bool | None
+# The same for figures with a narrower range. They keep the events within their own limits.
+Count = Annotated[int, Meta(ge=0, le=MAX_NUMBER)] | None
+Amount = Annotated[float, Meta(ge=0, le=MAX_NUMBER)] | None
+Cores = Annotated[int, Meta(ge=0, le=MAX_CORES)] | None
+Gpus = Annotated[int, Meta(ge=0, le=MAX_GPUS)] | None
+MiB = Annotated[int, Meta(ge=0, le=MAX_BYTES >> 20)] | None
+KiB = Annotated[int, Meta(ge=0, le=MAX_BYTES >> 10)] | None
+Epoch = Annotated[int, Meta(ge=0, le=MAX_EPOCH)] | None
+# The legacy rules use some figures even if they are negative.
+SignedCores = Annotated[int, Meta(ge=-MAX_CORES, le=MAX_CORES)] | None
+SignedEpoch = Annotated[int, Meta(ge=-MAX_EPOCH, le=MAX_EPOCH)] | None
 
 # `read_array` keeps unwanted attributes in each ad. More than this would cost too much memory.
 _MAX_UNWANTED = 8
 _MAX_KNOWN_NAMES = 100_000
 # No attribute can have this name.
 _UNREADABLE = " unreadable"
+
+
+class _ValueType(NamedTuple):
+    """The Python type behind a field's annotation, and for a number its range."""
+
+    kind: type
+    least: float
+    most: float
 
 
 def attribute(name: str) -> Any:
@@ -85,13 +104,13 @@ class AdReader(Generic[A]):
         """`aliases` maps attribute names of the class to the names that a site uses instead."""
         self.ad_class = ad_class
         self._types = {
-            each.encode_name: _plain_type(each.type)
+            each.encode_name: _value_type(each.type)
             for each in msgspec.structs.fields(ad_class)
             if each.encode_name != _UNREADABLE
         }
         site_names = {name: (aliases or {}).get(name, name) for name in self._types}
         self.projection = list(dict.fromkeys(site_names.values()))
-        self._text_attributes = [name for name, kind in self._types.items() if kind is str]
+        self._text_attributes = [name for name, each in self._types.items() if each.kind is str]
         self._spellings = {name.lower(): name for name in self.projection}
         self._aliases = {
             name: self._spellings[site_name.lower()]
@@ -153,11 +172,11 @@ class AdReader(Generic[A]):
     def _read_one_by_one(self, attributes: Mapping[str, Any]) -> A:
         """Slow path: evaluate and coerce the attributes one by one."""
         values: dict[str, Any] = {_UNREADABLE: []}
-        for name, kind in self._types.items():
+        for name, value_type in self._types.items():
             if (value := attributes.get(name)) is not None:
                 if expression := expression_in(value):
                     value = evaluate(expression, attributes)
-                values[name] = _coerce(value, kind)
+                values[name] = _coerce(value, value_type)
                 if values[name] is None:
                     values[_UNREADABLE].append(name)
         return msgspec.convert(values, self.ad_class)
@@ -180,16 +199,18 @@ def _row_decoder(ad_class: type[Ad]) -> msgspec.msgpack.Decoder[Any]:
     return msgspec.msgpack.Decoder(list[row])  # type: ignore[valid-type]
 
 
-def _plain_type(annotation: object) -> type:
-    """The Python type behind Text, Whole, Real or Flag."""
+def _value_type(annotation: object) -> _ValueType:
     info = msgspec.inspect.type_info(annotation)
     assert isinstance(info, msgspec.inspect.UnionType)
     kinds = {"StrType": str, "IntType": int, "FloatType": float, "BoolType": bool}
-    return kinds[type(info.types[0]).__name__]
+    plain = info.types[0]
+    least, most = getattr(plain, "ge", 0), getattr(plain, "le", 0)
+    return _ValueType(kinds[type(plain).__name__], least, most)
 
 
-def _coerce(value: object, kind: type) -> object:
-    """The value as the type `kind`, or None if it cannot be converted or is out of range."""
+def _coerce(value: object, value_type: _ValueType) -> object:
+    """The value as that type, or None if it cannot be converted or is out of range."""
+    kind, least, most = value_type
     if kind is str:
         if isinstance(value, str) and len(value) <= MAX_TEXT_CHARS:
             return value
@@ -199,6 +220,6 @@ def _coerce(value: object, kind: type) -> object:
     elif isinstance(value, int | float | str):
         with contextlib.suppress(ValueError, OverflowError):
             number = float(value)
-            if math.isfinite(number) and abs(number) <= MAX_NUMBER:
+            if least <= number <= most:
                 return kind(number)
     return None
