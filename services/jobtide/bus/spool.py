@@ -15,6 +15,7 @@ from jobtide.bus import spool_file
 from jobtide.bus.publisher import Publisher
 from jobtide.bus.set_aside import SetAside
 from jobtide.bus.spool_file import ERRORS, Row, checksum, is_damage
+from jobtide.bus.spool_rescue import rescue
 from jobtide.events import CgroupSample, Event, codec
 from jobtide.events.catalogue import TOPIC_OF
 from jobtide.events.limits import violation
@@ -73,10 +74,10 @@ class Spool:
             raise JobtideError(f"{self._path} is damaged and cannot be replaced: {error}") from None
         delivered_id, self._delivered_id = self._delivered_id, 0
         try:
-            copied, missing = spool_file.rescue(aside, self._db)
+            copied, missing = rescue(aside, self._db)
             with self._db:
                 self._db.execute("DELETE FROM outbox WHERE id <= ?", (delivered_id,))
-        except sqlite3.Error as error:
+        except (OSError, sqlite3.Error) as error:
             missing, fate = 0, f"its rows cannot be copied: {error}"
         else:
             fate = f"{copied} rows were rescued"

@@ -1,4 +1,4 @@
-"""The spool's SQLite file: its tables, the checksums of its rows, and rescuing a damaged one.
+"""The spool's SQLite file: its tables, and the checksums of its rows.
 
 The tables are a stored format: `user_version` numbers it. The checksums have tables of their own,
 which triggers keep in step. So a release that knows no checksums can use the file too, and its rows
@@ -9,8 +9,7 @@ import contextlib
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +45,6 @@ _INSERTS = {
     "outbox": "REPLACE INTO outbox VALUES (?, ?, CAST(? AS TEXT), ?, ?)",
     "state": "REPLACE INTO state (rowid, key, value) VALUES (?, CAST(? AS TEXT), ?)",
 }
-_WIDTHS = {"outbox": 4, "state": 2}
 # The errors that the disk, the system or another process causes. Any other is the file's own.
 _OUTSIDE_ERRORS = (
     *("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_PERM", "SQLITE_READONLY"),
@@ -55,7 +53,6 @@ _OUTSIDE_ERRORS = (
 # The sqlite3 module raises the second for a message that quotes damaged text, and the third for a
 # damaged length.
 ERRORS = (sqlite3.Error, UnicodeDecodeError, MemoryError)
-_MAX_PROBES = 1_000_000
 
 
 def is_damage(error: Exception) -> bool:
@@ -69,7 +66,7 @@ def checksum(*columns: object) -> int:
     return found
 
 
-def _connect(path: Path | str) -> sqlite3.Connection:
+def connect(path: Path) -> sqlite3.Connection:
     db = sqlite3.connect(path, check_same_thread=False)
     # Damaged text need not be UTF-8.
     db.text_factory = bytes
@@ -78,15 +75,14 @@ def _connect(path: Path | str) -> sqlite3.Connection:
 
 def open_file(path: Path) -> sqlite3.Connection:
     """Open or create it. Raises one of ERRORS, or InputError if it is of a later format."""
-    db = _connect(path)
+    db = connect(path)
     try:
         if db.execute("PRAGMA user_version").fetchone()[0] in _LATER_VERSIONS:
             raise InputError(f"{path} was written by a later jobtide")
         db.executescript(_SET_UP)
         if db.execute("PRAGMA integrity_check(1)").fetchone() != (b"ok",):
             raise sqlite3.DatabaseError("the file is damaged")
-        with contextlib.closing(_connect(":memory:")) as sound:
-            sound.executescript(_SET_UP)
+        with new_in_memory() as sound:
             if not _definitions(db) >= _definitions(sound):
                 raise sqlite3.DatabaseError("a table's definition is damaged")
     except Exception as error:
@@ -96,6 +92,12 @@ def open_file(path: Path) -> sqlite3.Connection:
             raise sqlite3.DatabaseError("the file's header is damaged") from None
         raise
     return db
+
+
+def new_in_memory() -> contextlib.closing[sqlite3.Connection]:
+    db = sqlite3.connect(":memory:")
+    db.executescript(_SET_UP)
+    return contextlib.closing(db)
 
 
 def _definitions(db: sqlite3.Connection) -> set[bytes]:
@@ -121,45 +123,3 @@ def read(db: sqlite3.Connection, table: str, after: int, limit: int) -> list[Row
     if any(one >= other for one, other in pairwise(ids)) or checksums.keys() - set(ids):
         raise sqlite3.DatabaseError("rows are missing or out of order")
     return [(*row, checksums.get(row[0])) for row in rows]
-
-
-def rescue(damaged: Path, db: sqlite3.Connection) -> tuple[int, int]:
-    """Copy what can be read of a damaged file. Raises sqlite3.Error if `db` cannot be written.
-
-    Returns how many rows it copied, and how many more the file is known to have had.
-    """
-    copied = missing = 0
-    with contextlib.closing(_connect(damaged)) as old, db:
-        # With this, SQLite passes over a damaged definition.
-        list(_rows_until_damage(old, "PRAGMA writable_schema = ON"))
-        for table, width in _WIDTHS.items():
-            expected = {row[0] for row in _rows_around_damage(old, f"{table}_checksums", set())}
-            found = set()
-            for row in _rows_around_damage(old, table, expected):
-                if row[0] not in found and len(row) > width:
-                    found.add(row[0])
-                    query = f"SELECT * FROM {table}_checksums WHERE rowid = {row[0]}"
-                    *_, its_checksum = next(_rows_until_damage(old, query), [None])
-                    insert(db, table, (row[0], *row[-width:]), its_checksum)
-            copied, missing = copied + len(found), missing + len(expected - found)
-    return copied, missing
-
-
-def _rows_around_damage(db: sqlite3.Connection, table: str, expected: set[int]) -> Iterator[Row]:
-    """Read from both ends, and then by id between them. A row may come twice."""
-    select, seen, reached = f"SELECT rowid, * FROM {table}", set(), []
-    for order in ("ASC", "DESC"):
-        row = None
-        for row in _rows_until_damage(db, f"{select} ORDER BY rowid {order}"):
-            seen.add(row[0])
-            yield row
-        reached += [row[0]] if row else []
-    between = range(reached[0], reached[-1])[:_MAX_PROBES] if reached else ()
-    for row_id in chain(between, expected):
-        if row_id not in seen:
-            yield from _rows_until_damage(db, f"{select} WHERE rowid = {row_id}")
-
-
-def _rows_until_damage(db: sqlite3.Connection, query: str) -> Iterator[Row]:
-    with contextlib.suppress(*ERRORS):
-        yield from db.execute(query)

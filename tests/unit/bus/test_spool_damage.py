@@ -195,6 +195,15 @@ def test_no_changed_byte_in_the_file_stops_the_spool_or_goes_unnoticed(tmp_path,
         assert is_whole or file.health.counters["records_set_aside"], at
 
 
+@pytest.mark.parametrize("text", [b"SQLite format", b"is_sample INTEGER", b"PRIMARY KEY AUTO"])
+def test_a_damaged_header_or_definition_costs_no_row(file, text):
+    file.write(MANY, {"a": b"1"})
+    file.overwrite(file.path.read_bytes().index(text), b"(")
+    spool = file.open()
+    assert (spool.state(), drained(spool)) == ({"a": b"1"}, MANY)
+    assert "401 rows were rescued" in file.health.problems()[0]
+
+
 def test_dropping_samples_fails_health_for_a_while(file, caplog):
     now = [0.0]
     health = Health("test", 1, clock=lambda: now[0])

@@ -1,5 +1,7 @@
 """Files of ads that something rewrites between the polls."""
 
+import subprocess
+
 import pytest
 
 from jobtide.metrics.legacy import rules_for
@@ -7,6 +9,7 @@ from jobtide.metrics.points import source_findings
 from jobtide.runtime.errors import InputError
 from jobtide.sources.condor.files import FileSource
 from jobtide.tools.collect import evaluate, observe
+from tests.support import JOBTIDE
 from tests.support.ads import NOW, POOL, P, job, settings, slot, write_pool
 
 DAMAGE = {
@@ -55,3 +58,22 @@ def test_a_file_that_is_bad_from_the_start_is_refused(source, tmp_path, name, ki
     DAMAGE[kind](tmp_path / f"{name}.json")
     with pytest.raises(InputError, match=f"{name}.json"):
         polled(source)
+
+
+def test_run_goes_on_after_a_poll_with_an_empty_file(tmp_path):
+    flags = write_pool(tmp_path, [slot()], [job()])
+    command = [JOBTIDE, "run", "--interval", "1", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
+
+        def reaches(up):
+            line = f".source.collector.cm_example_org.up {up} "
+            return any(line in each for each in run.stdout)
+
+        try:
+            assert reaches(1)
+            (tmp_path / "slots.json").write_text("")
+            assert reaches(0)
+            write_pool(tmp_path, [slot()], [job()])
+            assert reaches(1)
+        finally:
+            run.kill()

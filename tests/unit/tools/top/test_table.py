@@ -29,3 +29,13 @@ def test_the_series_of_a_later_release_change_nothing():
     values, _ = collected(Cluster([slot()], [job()]))
     later = [f"{P}.black_holes", f"{P}.partition.gpu.cores", "collect.jobtide.new.a.b.c"]
     assert screen(values | dict.fromkeys(later, 1)) == screen(values)
+
+
+def test_control_characters_in_a_path_are_shown_escaped():
+    values, _ = collected(Cluster([slot()], [job()]))
+    names = ("ana", "cm_example_org", "ap1_example_org")
+    for name in names:
+        values = {path.replace(name, f"{name}\x1bc"): value for path, value in values.items()}
+    text = "\n".join(screen(values))
+    assert "\x1b" not in text
+    assert all(f"{name}\\x1bc" in text for name in names)
