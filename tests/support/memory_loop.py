@@ -20,11 +20,18 @@ class MemoryLoop:
         self.now = now
         self.logs = defaultdict(list)
         self.health = health
-        self._stages = stages
-        self.inputs = [(topic, number) for topic in stages for number in range(self.size(topic))]
-        self._commits = {at: TopicPartition(*at, 0) for at in self.inputs}
+        self.inputs = []
+        self._stages = {}
+        self._commits = {}
         self._running = {}
-        for at in self.inputs:
+        for topic, factory in stages.items():
+            self.add_stage(topic, factory)
+
+    def add_stage(self, topic, factory):
+        self._stages[topic] = factory
+        for at in [(topic, number) for number in range(self.size(topic))]:
+            self.inputs.append(at)
+            self._commits[at] = TopicPartition(*at, 0)
             self.restart(at)
 
     def size(self, topic):

@@ -1,7 +1,7 @@
 """The types with which an event class declares the range or size of each field.
 
 Constructors and decoding ignore the limits, so a reader gets whatever is on a topic. `limits`
-checks them. The table in docs/events.md is made from these.
+checks them. docs/events.md gives each field's.
 """
 
 from typing import Annotated, NamedTuple

@@ -4,6 +4,7 @@ The services do that after decoding. `jobtide.client` and `jobtide tail` do not.
 """
 
 import operator
+from collections.abc import Iterator
 from functools import cache, reduce
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -37,6 +38,16 @@ def _sentence(event: Event, error: str) -> str:
     value = getattr(event, field, None)
     found = f" is {value}" if isinstance(value, int | float) else ""
     return f"a {type(event).__name__} breaks a limit: {field}{found}; {expected.lower()}"
+
+
+def limits_of(annotation: Any) -> Iterator[Range | Size]:
+    """The limits in a field's annotation: a list's or map's first, then those of its items."""
+    arguments = get_args(annotation)
+    if get_origin(annotation) is Annotated:
+        yield arguments[1]
+        arguments = arguments[:1]
+    for each in arguments:
+        yield from limits_of(each)
 
 
 @cache

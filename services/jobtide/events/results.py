@@ -116,7 +116,7 @@ class PartialSums(Event, kw_only=True):
 
 
 class DeadLetter(Event, kw_only=True):
-    """A message that could not be decoded."""
+    """A message that could not be decoded, or broke a limit."""
 
     topic: Text
     partition: PartitionCount

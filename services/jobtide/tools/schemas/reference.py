@@ -1,15 +1,24 @@
 """Generating docs/events.md from the topic catalogue and the Avro schemas."""
 
 import json
+import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_type_hints
 
+from jobtide import events
 from jobtide.events import catalogue
+from jobtide.events.field_types import Range, Size
+from jobtide.events.limits import limits_of
 
 _INTRODUCTION = """# Topics and events
 
 Made from `schemas/` by `jobtide schemas reference`. [Consuming](consuming.md) says how to read
 them. Topic names start with `topics.prefix`. A type with `?` can be null, which means unknown.
+
+A service makes a [dead letter](#deadletter), with the reason, of an event that breaks a limit. NaN
+and infinity break every range. A list's limit is followed by that of its items. The services also
+refuse a `Metric` or `JobEfficiency` whose cycle is over 10 minutes ahead, and a `JobUsage` without
+one figure of each kind for each node. `jobtide.client` and `jobtide tail` refuse none.
 """
 _DAY_MILLISECONDS = 86_400_000
 
@@ -45,16 +54,33 @@ def _retention(topic: catalogue.Topic) -> str:
 
 def _sections(record: dict[str, Any], remark: str = "") -> Iterator[str]:
     """The section of an Avro record's schema, then those of the records nested in it."""
-    rows = [
-        f"| `{field['name']}` | {_type_name(field['type'])} | {field['doc']} |"
-        for field in record["fields"]
-    ]
-    head = [f"\n## {record['name']}\n", f"{record['doc']}{remark}\n", "| Field | Type | Meaning |"]
-    yield "\n".join([*head, "|---|---|---|", *rows])
+    annotations = get_type_hints(getattr(events, record["name"]), include_extras=True)
+    rows = ["| Field | Type | Limit | Meaning |", "|---|---|---|---|"]
+    for field in record["fields"]:
+        limits = "; ".join(map(_limit, limits_of(annotations[field["name"]])))
+        rows.append(
+            f"| `{field['name']}` | {_type_name(field['type'])} | {limits} | {field['doc']} |"
+        )
+    yield "\n".join([f"\n## {record['name']}\n", f"{record['doc']}{remark}\n", *rows])
     for field in record["fields"]:
         holds_records = '"fields"' in json.dumps(field["type"])
         if holds_records:
             yield from _sections(field["type"]["items"])
+
+
+def _limit(limit: Range | Size) -> str:
+    if isinstance(limit, Size):
+        return f"length {limit.most:,}"
+    return f"{'±' if limit.least == -limit.most else f'{limit.least} to '}{_power(limit.most)}"
+
+
+def _power(number: int) -> str:
+    """A large power of 10 or of 2 as such, and any other number in full."""
+    for base in (10, 2):
+        exponent = round(math.log(number, base))
+        if number > 10**6 and base**exponent == number:
+            return f"{base}<sup>{exponent}</sup>"
+    return f"{number:,}"
 
 
 def _type_name(avro: Any) -> str:
