@@ -1,6 +1,7 @@
 """Events as bytes: Avro behind Confluent's five-byte prefix, and as JSON lines."""
 
 import io
+import sys
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -38,6 +39,15 @@ def prefix(schema_id: int) -> bytes:
     return b"\0" + schema_id.to_bytes(4)
 
 
+def _interned(schema: Any) -> Any:
+    """The schema with its strings interned, which saves fastavro a tenth of its time to write."""
+    if isinstance(schema, dict):
+        return {sys.intern(key): _interned(value) for key, value in schema.items()}
+    if isinstance(schema, list):
+        return [_interned(each) for each in schema]
+    return sys.intern(schema) if isinstance(schema, str) else schema
+
+
 @cache
 def _writer(name: str) -> _Writer:
     version = catalogue.current_version(name)
@@ -45,7 +55,7 @@ def _writer(name: str) -> _Writer:
     is_flat = b'"record"' not in msgspec.json.encode(schema["fields"])
     return _Writer(
         to_record=asdict if is_flat else partial(msgspec.to_builtins, builtin_types=(bytes,)),
-        schema=parse_schema(schema),
+        schema=_interned(parse_schema(schema)),
         prefix=prefix(catalogue.BASE_IDS[name] + version),
         headers=[(SCHEMA_HEADER, f"{name}/{version}".encode())],
     )
@@ -88,7 +98,7 @@ def _reader(label: bytes) -> Callable[[bytes], Event]:
         raise UndecodableError(f"unknown schema {label[:100]!r}")
     # Fields are only ever appended. So the class fills in the defaults of an older event, and the
     # unknown fields at the end of a newer one are left unread.
-    schema = parse_schema(catalogue.schema(name, int(number)))
+    schema = _interned(parse_schema(catalogue.schema(name, int(number))))
     is_newer = int(number) > catalogue.current_version(name)
     event_class: type[Event] = getattr(events, name)
 

@@ -57,7 +57,7 @@ def run_pipeline(settings: Settings, options: Options, cycles: int | None) -> bo
             settings = stack.enter_context(embedded_broker(settings))
         ensure_topics(settings, TOPICS, settings.topics.create)
         log_topic_differences(settings, TOPICS)
-        reader = stack.enter_context(Reader(settings, "metrics", since=None))
+        reader = stack.enter_context(Reader(settings, "metrics", since=None, checked=True))
         show = stack.enter_context(_display(settings))
         supervisor = stack.enter_context(Supervisor(stop_on_signals()))
         first_cycle = cycle_at(time.time(), settings.interval)

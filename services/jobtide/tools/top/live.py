@@ -26,7 +26,7 @@ def live_table(settings: Settings, since: float | None) -> Iterator[Callable[[Wh
     jobs, owners = IdlestJobs(), Owners()
     footer = Text(f"\nKafka at {settings.kafka['bootstrap.servers']}", "dim")
     with (
-        Reader(settings, "efficiency", since=since) as reader,
+        Reader(settings, "efficiency", since=since, checked=True) as reader,
         Live("waiting for a cycle", auto_refresh=False) as live,
     ):
 
