@@ -54,6 +54,13 @@ class MemoryLoop:
         last = self._commits[at]
         self._running[at] = Partition(at[0], last, last.offset, self._stages[at[0]], self.health)
 
+    def pause(self, at):
+        """Neither read nor tick the partition, as if its owner hung."""
+        self.inputs.remove(at)
+
+    def resume(self, at):
+        self.inputs.append(at)
+
     def commit(self, at):
         if commit := self._running[at].to_commit():
             self._commits[at] = commit
@@ -87,7 +94,7 @@ class MemoryLoop:
         """Let time pass at the end of the logs."""
         self.drain()
         self.now += seconds
-        for partition in self._running.values():
+        for partition in map(self._running.get, self.inputs):
             if partition.is_due(self.now):
                 try:
                     events = partition.tick(self.now)

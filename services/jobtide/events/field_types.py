@@ -33,6 +33,7 @@ MAX_SECONDS = 10**15
 MAX_EPOCH = 10**10
 MAX_ITEMS = 100_000
 MAX_PARTITIONS = 10_000
+MAX_AMOUNT = 10**30
 
 Text = Annotated[str, Size(MAX_TEXT_CHARS)]
 # A sentence that quotes several texts, or a path or key that is made of them.
@@ -50,8 +51,8 @@ Epoch = Annotated[float, Range(0, MAX_EPOCH)]
 WholeEpoch = Annotated[int, Range(0, MAX_EPOCH)]
 PartitionCount = Annotated[int, Range(0, MAX_PARTITIONS)]
 # A figure that is computed from others: a rate, a mean, a product or a sum over many jobs.
-Amount = Annotated[float, Range(0, 10**30)]
-SignedAmount = Annotated[float, Range(-(10**30), 10**30)]
+Amount = Annotated[float, Range(0, MAX_AMOUNT)]
+SignedAmount = Annotated[float, Range(-MAX_AMOUNT, MAX_AMOUNT)]
 
 # Figures that a poller passes on as the ad has them. The join takes a negative one as unknown.
 AdCores = Annotated[int, Range(-MAX_CORES, MAX_CORES)]

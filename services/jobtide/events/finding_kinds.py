@@ -55,9 +55,13 @@ class FindingKind(StrEnum):
     )
     CLOCK_SKEW = (
         "clock_skew",
-        "A poller's clock is more than 10 minutes ahead of the broker's; its poll was dropped",
+        "A poller's clock was set, or a clock differs from the broker's by more than an interval; "
+        "a poll from the future is dropped",
     )
-    CYCLE_GAP = ("cycle_gap", "The partitions did not agree on a cycle, so it was not written")
+    CYCLE_GAP = (
+        "cycle_gap",
+        "The partitions did not agree on a cycle, or one sent no sums, so it was not written",
+    )
     HISTORY_GAP = ("history_gap", "A schedd's history was rotated or capped before it was read")
     LOG_GAP = ("log_gap", "A job event log was replaced, and its end may not have been read")
     ODD_LOG_ENTRY = ("odd_log_entry", "A job event log holds an entry that is not an event")
@@ -78,5 +82,5 @@ class FindingKind(StrEnum):
     NAME_CLASH = ("name_clash", "Two pollers claim one name; it says which setting to change")
     UNSTORABLE_METRIC = (
         "unstorable_metric",
-        "carbon would refuse the path; only the legacy rules make such paths",
+        "carbon would refuse the path, which only the legacy rules make, or the value is over 1e30",
     )

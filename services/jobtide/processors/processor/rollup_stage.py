@@ -1,105 +1,81 @@
 """The rollup stage: adds every partition's sums, and writes each series once a cycle."""
 
-from collections import defaultdict
+import math
+from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-
-from msgspec.structs import replace
 
 from jobtide.bus.stage import Checkpoint, RecordPosition, Stage
-from jobtide.events import Event, Finding, FindingKind, Metric, PartialSums, Source, SourceKey
-from jobtide.metrics.legacy import rules_for
-from jobtide.metrics.points import answered_origins, points, source_findings
-from jobtide.metrics.sums import SeriesGroup, Sums
-from jobtide.processors.processor.closing_zeros import ClosingZeros
+from jobtide.events import Event, Finding, FindingKind, Metric, PartialSums
+from jobtide.processors.processor.cycle_points import CyclePoints, gap
+from jobtide.processors.processor.cycle_sums import CycleSums
+from jobtide.processors.processor.stalls import StallWatch
+from jobtide.processors.processor.timing import MAX_AHEAD_SECONDS, LogClock, ahead_seconds
 from jobtide.runtime.health import Health
-from jobtide.runtime.services import AGGREGATOR
 from jobtide.runtime.settings import Settings
 
-
-@dataclass
-class _CycleSums:
-    """The merged sums of one cycle, from the partitions that have sent all their chunks."""
-
-    first_offset: int
-    partitions: int = 0
-    # Chunks by partition and attempt, until one attempt of the partition is whole.
-    chunks: defaultdict[tuple[int, str], dict[int, PartialSums]] = field(
-        default_factory=lambda: defaultdict(dict)
-    )
-    # The polls that each whole partition used.
-    polls: dict[int, dict[str, str]] = field(default_factory=dict)
-    sources: dict[SourceKey, Source] = field(default_factory=dict)
-    sums: Sums = field(default_factory=Sums)
-
-    def add(self, chunk: PartialSums) -> None:
-        """Keep a chunk. Only the first whole attempt of each partition is merged."""
-        if chunk.partition in self.polls:
-            return
-        self.chunks[chunk.partition, chunk.attempt][chunk.chunk] = chunk
-        if len(self.chunks[chunk.partition, chunk.attempt]) < chunk.chunks:
-            return
-        self.polls[chunk.partition] = chunk.polls
-        self.partitions = max(self.partitions, chunk.partitions)
-        for each in self.chunks.pop((chunk.partition, chunk.attempt)).values():
-            for source in each.sources:
-                known = self.sources.setdefault(source.key(), source)
-                if source.error and not known.error:
-                    self.sources[source.key()] = source
-            for row in each.groups:
-                self.sums.add(SeriesGroup(row.origin, row.base, row.kind, row.name), row.totals)
-
-    def missing(self) -> list[int]:
-        """The partitions whose sums have not arrived."""
-        return [number for number in range(self.partitions or 1) if number not in self.polls]
-
-    def is_complete(self) -> bool:
-        return self.partitions > 0 and len(self.polls) >= self.partitions and not self.missing()
-
-    def disputed(self) -> list[str]:
-        """The pollers of which the partitions did not all use the same poll."""
-        names = {name for polls in self.polls.values() for name in polls}
-        return sorted(n for n in names if len({each.get(n) for each in self.polls.values()}) > 1)
+# How far one partition may get ahead of another in a backlog: in cycles, and in their groups.
+_MAX_OPEN_CYCLES = 2000
+_MAX_OPEN_GROUPS = 2_000_000
+_REMEMBERED_CYCLES = 1000
 
 
 class RollupStage(Stage):
     """The stage that merges all partitions' sums, and publishes each cycle's metrics.
 
     A cycle is written when every partition has sent its sums from the same polls. An older cycle
-    that is still open then becomes a gap, with a finding. The state is in memory only.
+    that is still open then becomes a gap, with a finding. So does one for which a partition stays
+    silent, and its sources are written as down. The state is in memory only.
     """
 
     def __init__(self, note: str, settings: Settings, health: Health) -> None:
-        self._rules = rules_for(settings)
-        self._expected = settings.expected_pollers
         self._health = health
-        self._zeros = ClosingZeros(settings.interval)
-        self._open: dict[int, _CycleSums] = {}
+        self._points = CyclePoints(settings)
+        self._stalls = StallWatch(settings.interval)
+        self._clock = LogClock()
+        self._ahead_seconds = ahead_seconds(settings.interval)
+        self._open: dict[int, CycleSums] = {}
+        # By cycle and count of partitions, the sums that give another count than the cycle's first.
+        self._rivals: dict[tuple[int, int], CycleSums] = {}
         self._last_closed = -1
+        self._closed: deque[int] = deque(maxlen=_REMEMBERED_CYCLES)
         # The last written cycle is replayed without output, to learn which series it had.
-        self._written_before = int(note) if note else -1
+        self._written_before = int(note) if note.isdecimal() else -1
         self._last_offset: int | None = None
 
     def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:
         assert isinstance(event, PartialSums)
-        if event.cycle <= self._last_closed:
-            return ()
-        if (cycle := self._open.get(event.cycle)) is None:
-            cycle = self._open[event.cycle] = _CycleSums(position.offset)
-        cycle.add(event)
-        if not cycle.is_complete():
-            return ()
-        # Each partition closes its cycles in order, so older ones can no longer be completed.
-        closing = {n: self._open.pop(n) for n in sorted(self._open) if n <= event.cycle}
-        self._last_closed, self._last_offset = event.cycle, cycle.first_offset
+        number, now = event.cycle, position.epoch
+        if refusal := _refusal(event, now):
+            return () if position.is_replay else [refusal]
+        self._clock.at_record(now)
+        self._stalls.pass_time(now)
+        self._stalls.hear(event.partition, number, now)
+        latest = now + self._ahead_seconds
+        if not position.is_replay and self._written_before > latest:
+            self._written_before = -1
+        if number <= self._last_closed > latest and number not in self._closed:
+            # A cycle from the future must not keep out the present.
+            self._last_closed = max((each for each in self._closed if each <= latest), default=-1)
         output: list[Event] = []
-        for number, each in closing.items():
-            events = self._write(number, each) if each is cycle else [_incomplete(number, each)]
-            if number > self._written_before:
-                is_empty = not any(isinstance(event, Metric) for event in events)
-                self._health.counters["cycles_empty" if is_empty else "cycles_written"] += 1
-                output += events
-        return output
+        if number > self._last_closed:
+            cycle = self._sums_for(event, position)
+            cycle.add(event)
+            if cycle.is_complete():
+                self._open[number] = cycle
+                # Each partition closes its cycles in order, so older ones cannot be completed.
+                for older in sorted(each for each in self._open if each < number <= latest):
+                    output += self._close(older, [gap(older, self._open[older])])
+                output += self._close(number, self._points.of_complete(number, cycle))
+                self._stalls.completed(number, now)
+        return output + self._give_up(now)
+
+    def due(self) -> float | None:
+        return self._stalls.due + self._clock.ahead if self._open else None
+
+    def tick(self, now: float) -> Sequence[Event]:
+        now = self._clock.at_tick(now)
+        self._stalls.pass_time(now)
+        return self._give_up(now)
 
     def checkpoint(self) -> Checkpoint:
         offsets = [cycle.first_offset for cycle in self._open.values()]
@@ -108,40 +84,60 @@ class RollupStage(Stage):
         last = max(self._last_closed, self._written_before)
         return Checkpoint(min(offsets, default=None), str(last))
 
-    def _write(self, number: int, cycle: _CycleSums) -> list[Event]:
-        """The findings and metrics of a complete cycle."""
-        disputed = cycle.disputed()
-        if AGGREGATOR in disputed:
-            # Slurm's series are then a gap. HTCondor's jobs still have their schedd's figures.
-            disputed.remove(AGGREGATOR)
-            source = cycle.sources["nodes", AGGREGATOR]
-            cycle.sources["nodes", AGGREGATOR] = replace(
-                source, error="some partitions lack its poll"
-            )
-        if disputed:
-            detail = (
-                f"cycle {number} is a gap: its partitions differ in {', '.join(disputed)}. "
-                "Was a poller restarted, or do two of one name run?"
-            )
-            return [Finding(cycle=number, kind=FindingKind.CYCLE_GAP, detail=detail)]
-        sources = list(cycle.sources.values())
-        events: list[Event] = list(source_findings(sources, number))
-        for poller in sorted(self._expected - cycle.polls[0].keys()):
-            detail = f"{poller} ended no poll in cycle {number}"
-            events.append(Finding(cycle=number, kind=FindingKind.POLLER_MISSING, detail=detail))
-        found = list(points(cycle.sums, sources, self._rules))
-        if self._rules.writes_zeros:
-            found += self._zeros.after(number, found, answered_origins(sources))
-        return events + [
-            Metric(
-                cycle=number, path=point.path, value=round(point.value, 2), cycle_points=len(found)
-            )
-            for point in found
-        ]
+    def _sums_for(self, chunk: PartialSums, position: RecordPosition) -> CycleSums:
+        """Sums that differ in the count of partitions are kept apart, so a stray spoils none."""
+        if (first := self._open.get(chunk.cycle)) is None:
+            first = self._open[chunk.cycle] = CycleSums(position.offset, position.epoch)
+        first.partitions = first.partitions or chunk.partitions
+        if chunk.partitions in (0, first.partitions):
+            return first
+        rival = CycleSums(first.first_offset, first.opened)
+        return self._rivals.setdefault((chunk.cycle, chunk.partitions), rival)
+
+    def _give_up(self, now: float) -> list[Event]:
+        """Close the cycles whose partitions have stalled, or for which there is no room."""
+        output: list[Event] = []
+        while self._open:
+            number = min(self._open)
+            cycle = self._open[number]
+            if not (self._is_full() or self._stalls.gives_up(number, cycle, now)):
+                return output
+            output += self._close(number, self._points.of_stalled(number, cycle))
+        self._stalls.due = math.inf
+        return output
+
+    def _is_full(self) -> bool:
+        if len(self._open) > _MAX_OPEN_CYCLES:
+            return True
+        groups = sum(len(cycle.sums) for cycle in self._open.values())
+        return groups > _MAX_OPEN_GROUPS and len(self._open) > 1
+
+    def _close(self, number: int, events: list[Event]) -> list[Event]:
+        """Forget a cycle. Returns its events, unless an earlier owner has published them."""
+        self._last_offset = self._open.pop(number).first_offset
+        self._last_closed = max(self._last_closed, number)
+        self._closed.append(number)
+        self._rivals = {key: each for key, each in self._rivals.items() if key[0] != number}
+        if number <= self._written_before:
+            return []
+        is_empty = not any(isinstance(event, Metric) for event in events)
+        self._health.counters["cycles_empty" if is_empty else "cycles_written"] += 1
+        return events
 
 
-def _incomplete(number: int, cycle: _CycleSums) -> Finding:
-    why = f"partitions {cycle.missing()} sent no sums" if cycle.partitions else "no poll ended"
-    return Finding(
-        cycle=number, kind=FindingKind.CYCLE_GAP, detail=f"cycle {number} is a gap: {why}"
-    )
+def _refusal(chunk: PartialSums, now: float) -> Finding | None:
+    """The finding for sums that cannot be used, or None."""
+    what = f"the rollup dropped sums of partition {chunk.partition} for cycle {chunk.cycle}"
+    if chunk.cycle > now + MAX_AHEAD_SECONDS:
+        detail = f"{what}, which is {chunk.cycle - now:.0f} s ahead of a processor's clock"
+        return Finding(cycle=chunk.cycle, kind=FindingKind.CLOCK_SKEW, detail=detail)
+    if chunk.chunk >= chunk.chunks or 0 < chunk.partitions <= chunk.partition:
+        detail = (
+            f"{what}: there is no chunk {chunk.chunk} of {chunk.chunks} "
+            f"in partition {chunk.partition} of {chunk.partitions}"
+        )
+    elif "rules" not in chunk.polls:
+        detail = f"{what}: they do not name their rules, so no processor made them"
+    else:
+        return None
+    return Finding(cycle=chunk.cycle, kind=FindingKind.CYCLE_GAP, detail=detail)

@@ -1,0 +1,65 @@
+"""One cycle's sums, as the rollup merges them from the partitions."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from jobtide.events import PartialSums, Source
+from jobtide.metrics.sums import SeriesGroup, Sums
+from jobtide.processors.processor.cycle_input import POOL_KINDS
+
+
+@dataclass
+class CycleSums:
+    """The merged sums of one cycle, from the partitions that have sent all their chunks."""
+
+    first_offset: int
+    # The timestamp of its first record.
+    opened: float
+    partitions: int = 0
+    # Chunks by partition and attempt, until one attempt of the partition is whole.
+    chunks: defaultdict[tuple[int, str], dict[int, PartialSums]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
+    # The polls that each whole partition used.
+    polls: dict[int, dict[str, str]] = field(default_factory=dict)
+    # By kind, name and, for a pool, site.
+    sources: dict[tuple[str, str, str], Source] = field(default_factory=dict)
+    sums: Sums = field(default_factory=Sums)
+
+    def add(self, chunk: PartialSums) -> None:
+        """Keep a chunk. Only the first whole attempt of each partition is merged."""
+        if chunk.partition in self.polls:
+            return
+        self.chunks[chunk.partition, chunk.attempt][chunk.chunk] = chunk
+        if len(self.chunks[chunk.partition, chunk.attempt]) < chunk.chunks:
+            return
+        self.polls[chunk.partition] = chunk.polls
+        self.partitions = max(self.partitions, chunk.partitions)
+        for each in self.chunks.pop((chunk.partition, chunk.attempt)).values():
+            for source in each.sources:
+                key = source.kind, source.name, source.site if source.kind in POOL_KINDS else ""
+                known = self.sources.setdefault(key, source)
+                if source.error and not known.error:
+                    self.sources[key] = source
+            for row in each.groups:
+                self.sums.add(SeriesGroup(row.origin, row.base, row.kind, row.name), row.totals)
+
+    def fail(self, error: str, kind: str | None = None) -> None:
+        """Mark the sources of one kind, or all, as failed, unless they have their own reason."""
+        for key, source in self.sources.items():
+            if kind in (None, source.kind) and not source.error:
+                self.sources[key] = replace(source, error=error)
+
+    def missing(self) -> list[int]:
+        """The partitions whose sums have not arrived."""
+        return [number for number in range(self.partitions or 1) if number not in self.polls]
+
+    def is_complete(self) -> bool:
+        return self.partitions > 0 and len(self.polls) >= self.partitions and not self.missing()
+
+    def disputed(self) -> list[str]:
+        """The pollers of which the partitions did not all use the same poll."""
+        names = {name for polls in self.polls.values() for name in polls}
+        return sorted(n for n in names if len({each.get(n) for each in self.polls.values()}) > 1)
