@@ -45,7 +45,8 @@ class FindingKind(StrEnum):
     )
     NODE_LOST = (
         "node_lost",
-        "A node has been silent for `nodes.forget_seconds`; its part of the job is taken as ended",
+        "A node has been silent for `nodes.forget_seconds`. The job's record no longer waits for "
+        "it, and is corrected if it returns",
     )
     SOURCE_DOWN = ("source_down", "A collector or schedd did not answer, and why")
     POLLER_MISSING = ("poller_missing", "An expected poller ended no poll in the cycle")
@@ -77,7 +78,8 @@ class FindingKind(StrEnum):
     )
     STATE_SET_ASIDE = (
         "state_set_aside",
-        "Stored state could not be used, so the service went on without it",
+        "Stored state could not be used, or a job passed a bound of the step aggregator, so the "
+        "service went on without that part",
     )
     NAME_CLASH = ("name_clash", "Two pollers claim one name; it says which setting to change")
     UNSTORABLE_METRIC = (

@@ -3,7 +3,8 @@
 `timestamp`, `last_seen` and `now` are the broker's times.
 """
 
-from enum import StrEnum, auto
+import math
+from collections.abc import Iterable
 
 from msgspec import Struct, field
 
@@ -15,201 +16,224 @@ from jobtide.events import (
     FindingKind,
     NodeEvent,
     StepStats,
+    all_known,
 )
+from jobtide.processors.step_aggregator import bounds
 from jobtide.processors.step_aggregator.allocations import NodeAllocation
-from jobtide.processors.step_aggregator.steps import MergedStep, StepOnNode
-
-# A new allocation's counters are dated this much before its first event, which is then newer.
-_BEFORE_FIRST_EVENT_SECONDS = 1e-3
-
-
-class RunState(StrEnum):
-    """Where a run is in its life. It begins as ACTIVE.
-
-        ACTIVE --ALL_NODES_DONE--> FINISHED
-        ACTIVE --NEW_RUN--> FINISHED
-        FINISHED --NOT_COMMITTED--> ACTIVE
-        FINISHED --NEW_RUN--> FORGOTTEN
-        FINISHED --EXPIRED--> FORGOTTEN
-
-    Any other trigger is a bug, and raises KeyError. A Slurm job's FinishedJob is sent on the way
-    to FINISHED. The run is then kept only to recognise duplicates, which would otherwise start
-    the job again.
-    """
-
-    ACTIVE = auto()
-    FINISHED = auto()
-    FORGOTTEN = auto()
+from jobtide.processors.step_aggregator.run_states import RUN_TRANSITIONS, RunState, RunTrigger
+from jobtide.processors.step_aggregator.step_table import StepTable
+from jobtide.processors.step_aggregator.stored_types import Amount, Epoch
 
 
-class RunTrigger(StrEnum):
-    # Every allocation has ended or is lost, and no event has come for three sampling intervals.
-    ALL_NODES_DONE = auto()
-    # An event starts another run under the same key.
-    NEW_RUN = auto()
-    # The run was loaded as finished, but no commit proves that its FinishedJob was delivered.
-    NOT_COMMITTED = auto()
-    # Its last event is older than `nodes.forget_seconds`.
-    EXPIRED = auto()
+class TimeUsed(Struct, array_like=True, frozen=True, gc=False):
+    """The times of one allocation or more. It is a stored format."""
 
+    end_epoch: Epoch
+    core_seconds: Amount | None
+    cpu_seconds: Amount | None
 
-RUN_TRANSITIONS = {
-    (RunState.ACTIVE, RunTrigger.ALL_NODES_DONE): RunState.FINISHED,
-    (RunState.ACTIVE, RunTrigger.NEW_RUN): RunState.FINISHED,
-    (RunState.FINISHED, RunTrigger.NOT_COMMITTED): RunState.ACTIVE,
-    (RunState.FINISHED, RunTrigger.NEW_RUN): RunState.FORGOTTEN,
-    (RunState.FINISHED, RunTrigger.EXPIRED): RunState.FORGOTTEN,
-}
+    @classmethod
+    def of(cls, allocation: NodeAllocation) -> "TimeUsed":
+        return cls(allocation.end_epoch(), allocation.core_seconds(), allocation.cpu_seconds)
+
+    @classmethod
+    def sum_of(cls, parts: Iterable["TimeUsed | None"]) -> "TimeUsed":
+        """At least one part must not be None."""
+        known = [part for part in parts if part]
+        return cls(
+            max(part.end_epoch for part in known),
+            all_known([part.core_seconds for part in known]),
+            all_known([part.cpu_seconds for part in known]),
+        )
 
 
 class JobRun(Struct):
     """One run of a job: its allocation on each node, and its steps.
 
-    A job that is requeued, or whose id is reused, gets a new JobRun under the same key.
+    A job that is requeued, or whose id is reused, gets another JobRun under the same key.
     """
 
     scheduler: str
     cluster: str
     job_id: str
+    # The earliest start on any node. It is in the key of the run's record, which then fixes it.
     start_epoch: float
-    # Only RunTable changes it.
     state: RunState = RunState.ACTIVE
+    # Whether it has ever been FINISHED.
+    has_record: bool = False
     site: str | None = None
     user: str | None = None
     # The offset and timestamp of the last record applied, so that a replay applies none twice.
     offset: int = -1
     last_seen: float = 0
-    # By node.
+    # By node. Only `put_allocation` adds one.
     allocations: dict[str, NodeAllocation] = field(default_factory=dict)
     # Without PrologFlags=Contain, a node's job cgroup comes and goes with each step.
     earlier_allocations: list[NodeAllocation] = field(default_factory=list)
-    # By step, then by node.
-    steps: dict[str, dict[str, StepOnNode]] = field(default_factory=dict)
-    step_last_seen: dict[str, float] = field(default_factory=dict)
+    earliest_allocations: TimeUsed | None = None
+    steps: StepTable = field(default_factory=StepTable)
     # The broker's time at which it became FINISHED. None while it is ACTIVE.
     finished_at: float | None = None
+    # Whether a finding has said that events were left out.
+    is_beyond_bound: bool = False
+    # These two follow from the allocations.
+    last_epoch: float = 0
+    node_list_bytes: int = 0
 
     @classmethod
     def of(cls, event: NodeEvent) -> "JobRun":
         """An empty run of the event's job. The caller then applies the event."""
         return cls(event.scheduler, event.cluster, event.job_id, event.start_epoch)
 
+    def is_active(self) -> bool:
+        return self.state is RunState.ACTIVE
+
+    def advance(self, trigger: RunTrigger, now: float) -> None:
+        """Move to the next state. Raises KeyError if there is no such transition."""
+        self.state = RUN_TRANSITIONS[self.state, trigger]
+        self.has_record = True
+        self.finished_at = None if self.is_active() else now
+
     def has_running_nodes(self) -> bool:
         return any(allocation.is_running() for allocation in self.allocations.values())
+
+    def has_live_nodes(self, now: float) -> bool:
+        return any(allocation.is_live(now) for allocation in self.allocations.values())
+
+    def has_lost_nodes(self) -> bool:
+        return any(allocation.is_lost() for allocation in self.allocations.values())
+
+    def has_room_for(self, nodes: Iterable[str]) -> bool:
+        added = sum(bounds.node_list_bytes(node) for node in nodes if node not in self.allocations)
+        return self.node_list_bytes + added <= bounds.MAX_NODE_LIST_BYTES
 
     def silent_nodes(self, now: float) -> set[str]:
         return {node for node, allocation in self.allocations.items() if allocation.is_silent(now)}
 
-    def is_duplicate(self, event: NodeEvent) -> bool:
-        """Whether the event is no newer than what its node has already reported."""
-        allocation = self.allocations.get(event.node)
-        if allocation is None:
-            return False
-        if event.epoch > allocation.epoch or event.start_epoch > allocation.start_epoch:
-            return False
-        if event.step is not None or isinstance(event, CgroupStart):
-            return True
-        return (event.cpu_seconds or 0) <= (allocation.cpu_seconds or 0)
-
-    def is_followed_by(self, event: NodeEvent, timestamp: float) -> bool:
-        """Whether the event is of a later run: the job was requeued, or its id is reused."""
-        own = self.allocations.get(event.node)
-        if own and event.start_epoch <= own.start_epoch:
-            return False
-        allocations = self.allocations.values()
-        runs_elsewhere = any(
-            other.is_running() and not other.is_silent(timestamp)
-            for other in allocations
-            if other is not own
+    def known_until(self) -> float:
+        """The broker's time up to which every node that may hold the job has reported."""
+        sampled = (each for each in self.allocations.values() if each.interval_seconds is not None)
+        return min(
+            (each.known_until() for each in sampled if not each.has_ended()), default=math.inf
         )
-        if runs_elsewhere:
-            return False
-        return event.start_epoch >= max(allocation.epoch for allocation in allocations)
+
+    def time_used(self) -> TimeUsed:
+        allocations = [*self.earlier_allocations, *self.allocations.values()]
+        return TimeUsed.sum_of([self.earliest_allocations, *map(TimeUsed.of, allocations)])
+
+    def put_allocation(self, node: str, allocation: NodeAllocation) -> None:
+        if earlier := self.allocations.get(node):
+            self._keep_earlier(earlier)
+        else:
+            self.node_list_bytes += bounds.node_list_bytes(node)
+        self.allocations[node] = allocation
+        self.last_epoch = max(self.last_epoch, allocation.epoch)
+        if not self.has_record:
+            self.start_epoch = min(self.start_epoch, allocation.start_epoch)
 
     def apply(self, event: NodeEvent, timestamp: float, stale_seconds: float) -> list[Finding]:
-        """Take in an event of the job or of one of its steps, and return the new findings."""
-        allocation = self.allocations.get(event.node)
-        if allocation and event.start_epoch < allocation.start_epoch:
-            return []
-        if allocation is None or event.start_epoch > allocation.start_epoch:
-            allocation = self._add_allocation(event, timestamp)
+        """Take in an event of one of its allocations, and return the new findings."""
+        allocation = self.allocations[event.node]
         self.last_seen = timestamp
         # A duplicate does not show that its node is alive.
-        if not self.is_duplicate(event):
-            allocation.last_seen = timestamp
+        is_news = not allocation.is_duplicate(event)
+        if is_news:
+            allocation.note_report(timestamp)
         allocation.interval_seconds = event.interval_seconds
         self.site = event.site
         self.user = event.user or self.user or None
         if self.user is None and event.uid is not None:
             self.user = str(event.uid)
 
-        if event.step is None:
-            allocation.apply(event)
-        else:
-            nodes = self.steps.setdefault(event.step, {})
-            step = nodes.get(event.node)
-            if step is None or event.created_epoch > step.created_epoch:
-                step = nodes[event.node] = StepOnNode(event.created_epoch)
-            step.apply(event)
-            self.step_last_seen[event.step] = timestamp
-
         if isinstance(event, CgroupStart):
-            return self._check_start(event)
-        return self._check_counters(event, allocation, stale_seconds)
+            findings = self._check_start(event)
+        else:
+            findings = self._check_kills(event, allocation)
+        if event.step is None:
+            allocation.apply(event, timestamp)
+            if allocation.epoch > self.last_epoch:
+                self.last_epoch = allocation.epoch
+        elif not self.steps.apply(event.step, event, timestamp) and is_news:
+            findings += self.note_left_out(f"step {event.step} on {event.node}: too many steps")
+        if allocation.mark_if_stale(stale_seconds):
+            detail = f"its cgroup on {event.node} has held no process for {stale_seconds:.0f} s"
+            findings.append(self.finding(FindingKind.STALE_CGROUP, detail))
+        return findings
+
+    def absorb(self, later: "JobRun") -> None:
+        """Take over what seemed to be the next run. At most one of the two has a record."""
+        if later.has_record:
+            self.start_epoch, self.has_record = later.start_epoch, True
+        for allocation in later.earlier_allocations:
+            self._keep_earlier(allocation)
+        if later.earliest_allocations:
+            parts = self.earliest_allocations, later.earliest_allocations
+            self.earliest_allocations = TimeUsed.sum_of(parts)
+        for node, allocation in later.allocations.items():
+            self.put_allocation(node, allocation)
+        self.steps.absorb(later.steps)
+
+    def note_left_out(self, what: str) -> list[Finding]:
+        """A finding for the first event that is left out because of a bound."""
+        if self.is_beyond_bound:
+            return []
+        self.is_beyond_bound = True
+        detail = f"the aggregator leaves out {what}"
+        return [self.finding(FindingKind.STATE_SET_ASIDE, detail)]
 
     def mark_lost_nodes(self, now: float, forget_seconds: float) -> list[Finding]:
-        """Give up the nodes that have been silent for too long, with a finding for each."""
+        """Stop waiting for the nodes that are silent for too long, with a finding for each."""
         findings = []
         for node, allocation in self.allocations.items():
             if allocation.mark_if_lost(now, forget_seconds):
                 detail = f"{node} has been silent for {now - allocation.last_seen:.0f} s"
-                findings.append(self._finding(FindingKind.NODE_LOST, detail))
+                findings.append(self.finding(FindingKind.NODE_LOST, detail))
         return findings
 
-    def stats(self, step: str, now: float) -> StepStats:
-        """One step's statistics across its nodes. Raises KeyError for an unknown step."""
-        return MergedStep(self.steps[step], self.silent_nodes(now)).stats(
-            scheduler=self.scheduler,
-            cluster=self.cluster,
-            job_id=self.job_id,
-            step=step,
-            user=self.user,
-            job_start_epoch=self.start_epoch,
-        )
+    def stats(self, names: Iterable[str], now: float) -> list[StepStats]:
+        """The statistics of these steps across their nodes."""
+        silent_in_run = self.silent_nodes(now)
+        stats = []
+        for name in names:
+            step = self.steps.get(name)
+            assert step is not None, "a step that is dropped is no longer marked as changed"
+            silent_nodes = step.silent_nodes(silent_in_run)
+            each = step.totals(silent_nodes).stats(
+                scheduler=self.scheduler,
+                cluster=self.cluster,
+                job_id=self.job_id,
+                step=name,
+                user=self.user,
+                job_start_epoch=self.start_epoch,
+                ended=not step.running,
+                silent_nodes=tuple(sorted(silent_nodes)),
+            )
+            stats.append(each)
+        return stats
 
-    def _add_allocation(self, event: NodeEvent, timestamp: float) -> NodeAllocation:
-        if earlier := self.allocations.get(event.node):
-            self.earlier_allocations.append(earlier)
-        allocation = self.allocations[event.node] = NodeAllocation(
-            start_epoch=event.start_epoch,
-            last_seen=timestamp,
-            epoch=event.epoch - _BEFORE_FIRST_EVENT_SECONDS,
-        )
-        self.start_epoch = min(self.start_epoch, event.start_epoch)
-        return allocation
+    def _keep_earlier(self, allocation: NodeAllocation) -> None:
+        if len(self.earlier_allocations) >= bounds.MAX_EARLIER_ALLOCATIONS:
+            parts = [self.earliest_allocations, *map(TimeUsed.of, self.earlier_allocations)]
+            self.earliest_allocations, self.earlier_allocations = TimeUsed.sum_of(parts), []
+        self.earlier_allocations.append(allocation)
 
     def _check_start(self, event: CgroupStart) -> list[Finding]:
         lacks_cpuset = self.scheduler == "slurm" and not event.step and not event.cpus
         is_first_node = len(self.allocations) == 1
         if lacks_cpuset and is_first_node:
             detail = f"no cpuset on {event.node}: is ConstrainCores=yes?"
-            return [self._finding(FindingKind.UNKNOWN_CORES, detail)]
+            return [self.finding(FindingKind.UNKNOWN_CORES, detail)]
         return []
 
-    def _check_counters(
-        self, event: CgroupSample | CgroupEnd, allocation: NodeAllocation, stale_seconds: float
+    def _check_kills(
+        self, event: CgroupSample | CgroupEnd, allocation: NodeAllocation
     ) -> list[Finding]:
-        findings = []
-        oom_kills = event.oom_kills or 0
-        if oom_kills > allocation.oom_kills:
-            allocation.oom_kills = oom_kills
-            findings.append(self._finding(FindingKind.OOM_KILL, _describe_oom_kill(event)))
-        if allocation.mark_if_stale(stale_seconds):
-            detail = f"its cgroup on {event.node} has held no process for {stale_seconds:.0f} s"
-            findings.append(self._finding(FindingKind.STALE_CGROUP, detail))
-        return findings
+        if event.oom_kills is None or event.oom_kills <= allocation.oom_kills:
+            return []
+        allocation.oom_kills = event.oom_kills
+        return [self.finding(FindingKind.OOM_KILL, _describe_oom_kill(event))]
 
-    def _finding(self, kind: FindingKind, detail: str) -> Finding:
+    def finding(self, kind: FindingKind, detail: str) -> Finding:
         return Finding(
             kind=kind,
             scheduler=self.scheduler,

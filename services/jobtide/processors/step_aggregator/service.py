@@ -24,6 +24,9 @@ def run(context: Context) -> None:
         if len(set(counts.values())) > 1:
             raise InputError(f"these topics need the same number of partitions: {counts}")
         with Reader(settings, "internal.jobs", partition=partition) as reader:
-            return AggregatorStage(note, reader.latest(), counts["cgroups"], settings, time.time())
+            saved, partitions = reader.latest(), counts["cgroups"]
+            aggregator = AggregatorStage(note, saved, partitions, settings, time.time(), partition)
+        context.health.counters["records_set_aside"] += aggregator.states_set_aside
+        return aggregator
 
     consume(context, Topology({"cgroups": stage}))

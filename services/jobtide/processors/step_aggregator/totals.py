@@ -1,6 +1,7 @@
 """A run's totals across its nodes: JobUsage while it runs, and FinishedJob at its end."""
 
 from jobtide.events import FinishedJob, JobUsage, all_known
+from jobtide.events.field_types import MAX_TEXT_CHARS, MAX_TOTAL_BYTES
 from jobtide.processors.step_aggregator.allocations import NodeAllocation
 from jobtide.processors.step_aggregator.runs import JobRun
 
@@ -16,7 +17,7 @@ def job_usage(run: JobRun, cycle: int, poll_id: str, now: float) -> JobUsage | N
     # A silent node's present use is unknown, and so is the job's.
     if not silent_nodes:
         used_cores = all_known([each.used_cores for each in allocations])
-        rss_bytes = all_known([each.rss_bytes for each in allocations])
+        rss_bytes = _total_bytes([each.rss_bytes for each in allocations])
     return JobUsage(
         cycle=cycle,
         poll_id=poll_id,
@@ -33,7 +34,7 @@ def job_usage(run: JobRun, cycle: int, poll_id: str, now: float) -> JobUsage | N
         silent_nodes=silent_nodes,
         used_cores=used_cores,
         rss_bytes=rss_bytes,
-        memory_limit_bytes=all_known([each.memory_limit_bytes for each in allocations]),
+        memory_limit_bytes=_total_bytes([each.memory_limit_bytes for each in allocations]),
         gpus=all_known([each.gpus for each in allocations if each.gpus is not None]),
     )
 
@@ -41,8 +42,7 @@ def job_usage(run: JobRun, cycle: int, poll_id: str, now: float) -> JobUsage | N
 def finished_job(run: JobRun, default_site: str) -> FinishedJob:
     """The run's record. Times add up over all allocations; sizes over each node's latest."""
     latest = run.allocations.values()
-    allocations = [*run.earlier_allocations, *latest]
-    end_epoch = max(each.end_epoch() for each in allocations)
+    used = run.time_used()
     site = run.site or default_site
     return FinishedJob(
         scheduler=run.scheduler,
@@ -51,16 +51,16 @@ def finished_job(run: JobRun, default_site: str) -> FinishedJob:
         job_id=run.job_id,
         status="ended",
         user=run.user,
-        run_site=site.lower(),
+        run_site=site.lower()[:MAX_TEXT_CHARS],
         hosts=tuple(sorted(run.allocations)),
         start_epoch=run.start_epoch,
-        end_epoch=end_epoch,
+        end_epoch=used.end_epoch,
         cores=all_known([each.cores for each in latest]),
-        core_seconds=all_known([_core_seconds(each) for each in allocations]),
-        cpu_seconds=all_known([each.cpu_seconds for each in allocations]),
-        runtime_seconds=end_epoch - run.start_epoch,
-        memory_requested_bytes=all_known([each.memory_limit_bytes for each in latest]),
-        memory_used_bytes=all_known([each.max_rss_bytes or None for each in latest]),
+        core_seconds=used.core_seconds,
+        cpu_seconds=used.cpu_seconds,
+        runtime_seconds=max(used.end_epoch - run.start_epoch, 0),
+        memory_requested_bytes=_total_bytes([each.memory_limit_bytes for each in latest]),
+        memory_used_bytes=_total_bytes([each.max_rss_bytes or None for each in latest]),
     )
 
 
@@ -68,10 +68,10 @@ def _window_seconds(allocation: NodeAllocation) -> float | None:
     """The time over which its CPU seconds were counted."""
     if allocation.cpu_seconds is None:
         return None
-    return allocation.epoch - allocation.start_epoch
+    return max(allocation.epoch - allocation.start_epoch, 0)
 
 
-def _core_seconds(allocation: NodeAllocation) -> float | None:
-    if allocation.cores is None:
-        return None
-    return allocation.cores * max(allocation.end_epoch() - allocation.start_epoch, 0)
+def _total_bytes(sizes: list[int | None]) -> int | None:
+    """The sum, unless it is unknown or more than an event may hold."""
+    total = all_known(sizes)
+    return None if total is None or total > MAX_TOTAL_BYTES else total

@@ -1,12 +1,14 @@
 """Finding a job's step statistics, on the bus or in what watchers printed."""
 
+import math
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from jobtide.events import Event, NodeEvent, StepStats
 from jobtide.events.codec import to_json_line
-from jobtide.processors.step_aggregator.runs import JobRun
+from jobtide.processors.step_aggregator.jobs import JobRuns
 from jobtide.runtime.errors import JobtideError
 from jobtide.runtime.settings import Settings
 from jobtide.tools.search import events_in, find_events, slurm_key
@@ -40,11 +42,12 @@ def _steps_on_bus(settings: Settings, job_id: str) -> list[StepStats]:
 
 def step_stats(events: Iterable[Event]) -> list[StepStats]:
     """The steps of each job's last run, from recorded events, as of the last of them."""
-    runs: dict[str, JobRun] = {}
+    jobs: defaultdict[str, JobRuns] = defaultdict(JobRuns)
     now = 0.0
     for event in sorted((e for e in events if isinstance(e, NodeEvent)), key=lambda e: e.epoch):
-        key, now = event.key(), event.epoch
-        if key not in runs or runs[key].is_followed_by(event, now):
-            runs[key] = JobRun.of(event)
-        runs[key].apply(event, now, float("inf"))
-    return [run.stats(step, now) for run in runs.values() for step in run.steps]
+        job, now = jobs[event.key()], event.epoch
+        job.apply(event, offset=0, timestamp=now, stale_seconds=math.inf)
+        if surplus := job.surplus_run():
+            job.drop(surplus)
+    runs = [job.latest for job in jobs.values()]
+    return [each for run in runs for each in run.stats((name for name, _ in run.steps), now)]

@@ -62,9 +62,10 @@ def test_a_silent_node_is_named_and_its_job_is_not_measured_and_in_time_forgotte
     stats = model.events(StepStats)[-1]
     assert (stats.silent_nodes, stats.min_cpu_seconds, stats.ave_rss_bytes) == (("b",), 90, 30)
 
-    model.wait(3660)
+    for _ in range(61):
+        model.wait(60)
     assert ("node_lost" in model.kinds(), len(model.events(FinishedJob))) == (True, 1)
-    model.wait(60)
+    model.wait(401 * 86400)
     assert saved(model) == []
 
 
@@ -74,7 +75,7 @@ def test_a_job_that_ends_is_freed_and_its_counts_close():
     assert saved(model)
     values = play(model, end(70, 100), until=120)
     assert values[f"{S}.owner.ana.cores"] == 0
-    model.wait(3660)
+    model.wait(8 * 86400)
     assert saved(model) == []
     (done,) = model.events(FinishedJob)
     assert (done.key(), done.status) == (f"hpc#7#{NOW - 100}", "ended")

@@ -3,7 +3,7 @@
 import pytest
 
 from jobtide.bus.stage import RecordPosition
-from jobtide.events import FinishedJob, JobState
+from jobtide.events import FinishedJob, JobState, StepStats
 from jobtide.processors.step_aggregator.stage import AggregatorStage
 from tests.support.ads import NOW, settings
 from tests.support.model import Model
@@ -46,14 +46,17 @@ def test_a_late_copy_does_not_hide_that_its_node_is_silent():
 
 
 @pytest.mark.parametrize(("committed", "count"), [(NOW, 1), (NOW + 60, 0)])
-def test_a_finished_job_is_sent_again_unless_a_commit_vouches_for_it(committed, count):
+def test_a_finished_job_and_its_step_are_sent_again_unless_a_commit_vouches_for_them(
+    committed, count
+):
     def stage(note, saved):
         return AggregatorStage(note, saved, 1, settings(nodes=NODES), NOW)
 
     first = stage("", [])
-    first.handle(end(20, 60), RecordPosition(0, NOW + 20))
+    first.handle(end(20, 60, step="0"), RecordPosition(0, NOW + 20))
+    first.handle(end(20, 60), RecordPosition(1, NOW + 20))
     output = first.tick(NOW + 60)
-    (job,) = (each for each in output if isinstance(each, FinishedJob))
+    step, job = (each for each in output if isinstance(each, StepStats | FinishedJob))
     second = stage(str(committed), [each for each in output if isinstance(each, JobState)])
-    again = [each for each in second.tick(NOW + 120) if isinstance(each, FinishedJob)]
-    assert again == [job] * count
+    again = [each for each in second.tick(NOW + 120) if isinstance(each, StepStats | FinishedJob)]
+    assert again == [step, job] * count

@@ -7,15 +7,15 @@ import pytest
 
 from jobtide.bus.stage import RecordPosition
 from jobtide.events import Finding, FinishedJob, JobState, JobUsage
-from jobtide.processors.step_aggregator.allocations import (
+from jobtide.processors.step_aggregator.allocation_states import (
     ALLOCATION_TRANSITIONS,
     OCCUPANCY_TRANSITIONS,
     AllocationState,
     Occupancy,
 )
-from jobtide.processors.step_aggregator.runs import RUN_TRANSITIONS, RunState, RunTrigger
+from jobtide.processors.step_aggregator.run_states import RUN_TRANSITIONS, RunState, RunTrigger
 from jobtide.processors.step_aggregator.stage import AggregatorStage
-from jobtide.processors.step_aggregator.stored import decode_run, encode_run
+from jobtide.processors.step_aggregator.stored import decode_job, encode_job
 from tests.support.ads import NOW, settings
 from tests.support.nodes import NODES, end, sample, start
 from tests.support.transitions import declared, documented
@@ -54,10 +54,15 @@ class Aggregator:
 
     def send(self, *events):
         for event in events:
+            if event.epoch - self.stage.due() >= 60:
+                self.tick(event.epoch - NOW)
             self.output += self.stage.handle(event, RecordPosition(self._offset, event.epoch))
             self._offset += 1
 
     def tick(self, at):
+        """Let time pass with the bus in reach."""
+        while (due := max(self.stage.due(), NOW)) < NOW + at:
+            self.output += self.stage.tick(float(due))
         self.output += self.stage.tick(float(NOW + at))
 
     def sent(self, kind):
@@ -68,7 +73,7 @@ class Aggregator:
 
     @property
     def run(self):
-        return self.stage.runs.get(KEY)
+        return self.stage.jobs.get(KEY).latest
 
     @property
     def allocation(self):
@@ -103,12 +108,14 @@ def test_running_allocation_ends_and_then_ignores_samples():
     assert (allocation.state, allocation.cpu_seconds) == (AllocationState.ENDED, 6)
 
 
-def test_running_allocation_is_lost_after_a_long_silence_and_then_ignores_samples():
+def test_running_allocation_is_lost_after_a_long_silence_and_runs_again_when_it_returns():
     aggregator = Aggregator(sample(10, 5), sample(200, 5, node="b"))
     aggregator.tick(360)
-    aggregator.send(sample(370, 9))
     allocation = aggregator.allocation
+    aggregator.send(sample(10, 5))
     assert (allocation.state, allocation.cpu_seconds) == (AllocationState.LOST, 5)
+    aggregator.send(sample(370, 9))
+    assert (allocation.state, allocation.cpu_seconds) == (AllocationState.RUNNING, 9)
     assert aggregator.findings() == ["node_lost"]
 
 
@@ -144,27 +151,37 @@ def test_active_run_finishes_when_all_nodes_are_done():
     assert (aggregator.run.state, len(aggregator.sent(FinishedJob))) == (RunState.FINISHED, 1)
 
 
-def test_active_run_is_finished_and_forgotten_when_a_new_run_starts():
+def test_active_run_is_finished_when_a_new_run_starts():
     aggregator = Aggregator(sample(10, 5))
     first = aggregator.run
     aggregator.send(sample(30, 1, began=20))
-    assert (first.state, aggregator.run.state) == (RunState.FORGOTTEN, RunState.ACTIVE)
+    assert (first.state, aggregator.run.state) == (RunState.FINISHED, RunState.ACTIVE)
     assert len(aggregator.sent(FinishedJob)) == 1
 
 
-def test_finished_run_is_forgotten_when_a_new_run_starts():
+def test_finished_run_stays_finished_when_a_new_run_starts():
     aggregator = Aggregator(end(10, 5))
     aggregator.tick(60)
     first = aggregator.run
     aggregator.send(sample(70, 1, began=65))
-    assert (first.state, aggregator.stage.runs.finished) == (RunState.FORGOTTEN, {})
+    assert (first.state, aggregator.run.state) == (RunState.FINISHED, RunState.ACTIVE)
 
 
-def test_finished_run_is_forgotten_when_it_expires():
-    aggregator = Aggregator(end(10, 5))
-    aggregator.tick(60)
-    aggregator.tick(360)
-    assert aggregator.run is None
+@pytest.mark.parametrize(
+    ("last", "kept_seconds"),
+    [
+        (end(10, 5, scheduler="htcondor"), 300),
+        (end(10, 5), 7 * 86400),
+        (sample(10, 5), 400 * 86400),
+    ],
+)
+def test_finished_run_is_forgotten_when_it_expires(last, kept_seconds):
+    aggregator = Aggregator(last)
+    aggregator.tick(min(kept_seconds, 600))
+    aggregator.output += aggregator.stage.tick(NOW + kept_seconds)
+    assert not aggregator.sent(JobState)[-1].is_tombstone()
+    aggregator.tick(kept_seconds + 60)
+    assert aggregator.stage.jobs.get(last.key()) is None
     assert aggregator.sent(JobState)[-1].is_tombstone()
 
 
@@ -175,15 +192,15 @@ def test_finished_run_is_active_again_if_it_was_not_committed(committed, state):
     assert Aggregator(note=str(NOW + committed), saved=first.sent(JobState)).run.state is state
 
 
-def test_active_run_cannot_expire():
+def test_a_transition_that_the_table_lacks_is_refused():
     aggregator = Aggregator(sample(10, 5))
     with pytest.raises(KeyError):
-        aggregator.stage.runs.advance(KEY, aggregator.run, RunTrigger.EXPIRED)
-    assert KEY in aggregator.stage.runs.active
+        aggregator.run.advance(RunTrigger.NEWS, NOW)
+    assert aggregator.run.state is RunState.ACTIVE
 
 
 def test_runs_that_the_release_saved_open_whole():
-    active, finished = map(decode_run, RELEASED)
+    active, finished = (decode_job(each).latest for each in RELEASED)
     assert (active.state, finished.state) == (RunState.ACTIVE, RunState.FINISHED)
     assert {node: (each.state, each.occupancy) for node, each in active.allocations.items()} == {
         "running": (AllocationState.RUNNING, Occupancy.POPULATED),
@@ -193,12 +210,21 @@ def test_runs_that_the_release_saved_open_whole():
         "ended_stale": (AllocationState.ENDED, Occupancy.STALE),
         "lost": (AllocationState.ENDED, Occupancy.POPULATED),
     }
-    for run, released in zip((active, finished), RELEASED, strict=True):
-        assert json.loads(encode_run(run)) == json.loads(released)
+    for released in RELEASED:
+        assert json.loads(encode_job(decode_job(released))) == json.loads(released)
 
 
-def test_runs_are_saved_as_the_release_saves_them():
+def test_runs_are_saved_as_the_release_saves_them_but_for_added_keys():
     aggregator = Aggregator(*EVERY_STATE)
-    for at, expected in zip((420, 1020), RELEASED, strict=True):
+    active, finished = map(json.loads, RELEASED)
+    # The release dropped a finished run's steps, which a lost node may yet add to.
+    finished |= {key: active[key] for key in ("steps", "step_heard")}
+    # Its sample had no tick between the two cycles.
+    finished["finished_epoch"] = NOW + 720
+    for at, expected in ((420, active), (1020, finished)):
         aggregator.tick(at)
-        assert aggregator.sent(JobState)[-1].state == expected
+        saved = json.loads(aggregator.sent(JobState)[-1].state)
+        for allocation in (*saved["stays"].values(), *saved["earlier_stays"]):
+            del allocation["pace"]
+            allocation.pop("is_lost", None)
+        assert saved == expected
