@@ -1,5 +1,6 @@
 """Finding one job's events, on the bus or in files of JSON lines."""
 
+import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -7,8 +8,11 @@ from typing import TypeVar
 
 from jobtide.bus.reader import Reader
 from jobtide.events import Event, codec, job_key
+from jobtide.events.limits import violation
 from jobtide.runtime.settings import Settings
 from jobtide.runtime.text import lines_of, open_text
+
+log = logging.getLogger(__name__)
 
 E = TypeVar("E", bound=Event)
 
@@ -17,14 +21,20 @@ _LOOK_BACK_SECONDS = (900, 3 * 3600, 86400)
 
 
 def events_in(paths: Iterable[Path]) -> Iterator[Event]:
+    """The events in files of JSON lines. One that breaks a limit is logged and skipped."""
     for path in paths:
         with open_text(path) as file:
             for number, line in enumerate(lines_of(file), 1):
+                if not line.strip():
+                    continue
                 try:
-                    if line.strip():
-                        yield codec.from_json_line(line)
+                    event = codec.from_json_line(line)
                 except codec.UndecodableError as error:
                     raise ValueError(f"line {number}: not a jobtide event: {error}") from None
+                if reason := violation(event):
+                    log.warning("passing over %s line %d: %s", path, number, reason)
+                else:
+                    yield event
 
 
 def find_events(
@@ -49,7 +59,7 @@ def find_events(
 def read_events(
     settings: Settings, topic: str, kind: type[E], key: str | Callable[[str], bool], since: float
 ) -> list[E]:
-    with Reader(settings, topic, since=since, key=key) as reader:
+    with Reader(settings, topic, since=since, key=key, checked=True) as reader:
         return [event for event in reader.to_end() if isinstance(event, kind)]
 
 

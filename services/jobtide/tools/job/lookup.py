@@ -34,14 +34,18 @@ def find_job_events(settings: Settings, job_id: str) -> JobEvents:
     if found_keys:
         key = found_keys[0]
     steps = last_of_each(steps)
-    history_key = _slurm_history_key(key, steps) if is_slurm else key
-    ends = read_events(settings, "history", FinishedJob, history_key, since)
+    ends = {
+        end.key(): end
+        for history_key in (_slurm_history_keys(key, steps) if is_slurm else [key])
+        for end in read_events(settings, "history", FinishedJob, history_key, since)
+    }
     findings = read_events(settings, "findings", Finding, key, since)
     if not (efficiencies or ends or steps):
         raise JobtideError(
             f"no job {job_id} found in Kafka: it has not run in a slot, is too old, or is misspelt"
         )
-    finished = max(ends, key=lambda end: end.end_epoch, default=None)
+    # A key's last record corrects the earlier ones.
+    finished = max(ends.values(), key=lambda end: end.end_epoch, default=None)
     return JobEvents(efficiencies, finished, steps, findings)
 
 
@@ -60,12 +64,13 @@ def _earliest_epoch(job_id: str) -> int:
     return int(submit_time) - _CLOCK_SKEW_SECONDS if has_submit_time else 0
 
 
-def _slurm_history_key(key: KeyFilter, steps: list[StepStats]) -> KeyFilter:
-    """The key of a Slurm job's FinishedJob, which ends in the job's start time.
+def _slurm_history_keys(key: KeyFilter, steps: list[StepStats]) -> list[KeyFilter]:
+    """The keys that a Slurm job's FinishedJob may have. They end in the job's start time.
 
     The steps give that time. Once they have expired, any start time matches.
     """
     if steps:
-        return f"{key}#{min(step.job_start_epoch for step in steps):.0f}"
+        starts = {f"{step.job_start_epoch:.0f}" for step in steps}
+        return [f"{key}#{start}" for start in sorted(starts)]
     matches = key.__eq__ if isinstance(key, str) else key
-    return lambda history_key: matches(history_key.rpartition("#")[0])
+    return [lambda history_key: matches(history_key.rpartition("#")[0])]

@@ -107,8 +107,7 @@ def summarise_job(
     """Summarise a job. Its totals come from its end if it has one, else from its last run."""
     latest = max(events.efficiencies, key=lambda each: each.cycle, default=None)
     finished = events.finished
-    was_requeued = finished and latest and latest.cycle > finished.end_epoch + interval
-    if was_requeued:
+    if finished and latest and _ran_after(finished, latest, interval):
         finished = None
     events_by_run = _events_by_run(events.efficiencies)
     runs = [_summarise_run(each) for each in events_by_run]
@@ -168,6 +167,17 @@ def summarise_job(
         is_memory_early=memory.is_early,
         last_seen_age_seconds=age(latest.cycle) if latest and not finished else None,
     )
+
+
+def _ran_after(finished: FinishedJob, latest: JobEfficiency, interval: int) -> bool:
+    """Whether the job outlived this record: it was requeued, or a lost node has returned."""
+    if latest.cycle <= finished.end_epoch + interval:
+        return False
+    if finished.scheduler != "slurm":
+        return True
+    # A job whose nodes are silent stays in the cycles, unmeasured, even if it has ended.
+    is_later_run = (latest.start_epoch or 0) >= int(finished.end_epoch)
+    return is_later_run or latest.witness is not None or latest.used_cores is not None
 
 
 def _held(
@@ -241,7 +251,7 @@ def _needed_cores(average: float | None, points: Sequence[TimelinePoint]) -> flo
 def _worst_step(steps: Sequence[StepStats]) -> WorstStep | None:
     """The step with the most OOM kills, else the one that left the most core time unused."""
     # A batch script mostly waits for its steps, and extern always does.
-    candidates = [each for each in steps if each.step[0].isdigit() or each.oom_kills]
+    candidates = [each for each in steps if each.step[:1].isdigit() or each.oom_kills]
     if not candidates:
         candidates = [each for each in steps if each.step != "extern"]
     if not candidates:

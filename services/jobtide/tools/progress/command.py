@@ -37,7 +37,7 @@ def show_from_kafka(
     tasks = Tasks()
     since = time.time() - 86400 * days if days else 0
     is_live = sys.stdout.isatty() and not (once or as_json)
-    with Reader(settings, "lifecycle", since=since) as reader:
+    with Reader(settings, "lifecycle", since=since, checked=True) as reader:
         for event in reader.to_end():
             tasks.add(event)
         if is_live:

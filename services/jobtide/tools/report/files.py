@@ -1,6 +1,7 @@
 """Writing a report's files: index.html, its plots, jobs.csv and summary.json."""
 
 import csv
+import re
 from collections.abc import Iterable
 from operator import attrgetter
 from pathlib import Path
@@ -16,7 +17,9 @@ from jobtide.tools.report.tally import Tally
 # These describe a schedd's history, not the job.
 _HISTORY_MARKS = ("gap_since_epoch", "complete_after_epoch")
 _COLUMNS = [name for name in FinishedJob.__struct_fields__ if name not in _HISTORY_MARKS]
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# A spreadsheet skips blanks and control characters before a formula. Some begin a row at a line
+# break, even within quotes.
+_FORMULA = re.compile(r"\A *[\t\r]|(?:\A|[\r\n])(?:[^\S\r\n]|[\0-\x08\x0e-\x1f])*+[-=+@]")
 
 
 def write_files(
@@ -63,5 +66,5 @@ def _csv_cell(value: object) -> object:
     if isinstance(value, tuple):
         value = " ".join(value)
     # Without the quote, a spreadsheet would run such a cell.
-    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
+    is_formula = isinstance(value, str) and _FORMULA.search(value)
     return f"'{value}" if is_formula else value

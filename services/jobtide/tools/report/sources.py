@@ -16,6 +16,7 @@ from jobtide.runtime.settings import Pool, Settings
 from jobtide.sources.condor.files import AdFile
 from jobtide.sources.condor.homes import Homes
 from jobtide.sources.condor.interface import Answer, HistorySource
+from jobtide.tools.report.last_records import LastRecords
 from jobtide.tools.report.missing import describe_unpublished
 from jobtide.tools.report.period import Period
 from jobtide.tools.report.reach import HistoryReach, HistoryStart, origin_of
@@ -132,7 +133,7 @@ class PoolJobs(FinishedJobSource):
 
 
 class TopicJobs(FinishedJobSource):
-    """The jobs in Kafka's history topic."""
+    """The jobs in Kafka's history topic, each as its key's last record has it."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(f"the topic {settings.topics.prefix}history")
@@ -145,11 +146,13 @@ class TopicJobs(FinishedJobSource):
         # A job is published after it ends, so older records cannot hold the period's jobs.
         since = period.start - _CLOCK_SKEW_SECONDS
         reach = HistoryReach(period)
-        with Reader(self._settings, "history", since=since) as reader:
+        records = LastRecords()
+        with Reader(self._settings, "history", since=since, checked=True) as reader:
             for event in reader.to_end():
                 if isinstance(event, FinishedJob):
                     reach.add(event)
-                    yield event
+                    records.add(event)
+        yield from records.take()
         if reach.is_empty():
             self.missing.append(
                 f"No job has been published to {self.description} since {local_time(since)}."
@@ -172,7 +175,7 @@ class TopicJobs(FinishedJobSource):
             # The key of a Slurm job starts with its cluster, as a GlobalJobId with its schedd.
             return schedd_of(key) in wanted
 
-        with Reader(self._settings, "history", key=is_wanted) as reader:
+        with Reader(self._settings, "history", key=is_wanted, checked=True) as reader:
             for event in reader.to_end():
                 if isinstance(event, FinishedJob) and event.end_epoch <= period.start:
                     wanted.discard(origin_of(event))
