@@ -17,6 +17,7 @@ from jobtide.events.catalogue import TOPICS
 from jobtide.metrics.ascii_names import ascii_path, is_queryable
 from jobtide.metrics.paths import path_part
 from tests.servers.deployment import Deployment
+from tests.servers.graphite import Graphite
 from tests.support import eventually, jobtide
 
 
@@ -152,6 +153,18 @@ def test_by_default_doctor_names_the_series_that_queries_cannot_find(deployment,
     assert "graphite.ascii_names = true" in output
     for part in parts:
         assert graphite.finds(f"{deployment.prefix}.{part}.n") == is_queryable(part), part
+
+
+def test_a_graphite_that_takes_utf8_is_not_faulted_for_it(deployment, tmp_path):
+    with closing(Graphite(tmp_path, web_settings="UTF8_METRICS = True\n")) as graphite:
+        deployment.set(graphite=graphite.address, graphite_render_url=graphite.url, interval=60)
+        publish(deployment, "zürich", "a(b)")
+        deployment.start("graphite-forwarder")
+        eventually(lambda: graphite.finds(f"{deployment.prefix}.zürich.n"), pause=1)
+
+        output = doctor(deployment, "--service", "graphite-forwarder")
+
+    assert re.findall(r"\.([^.]+)\.\*$", output, re.MULTILINE) == ["a(b)"]
 
 
 def test_a_configured_name_is_told_of_before_anything_has_run(graphite, monkeypatch):

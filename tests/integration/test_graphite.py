@@ -13,6 +13,11 @@ from tests.support import eventually, free_port, jobtide
 from tests.support.ads import job, slot, write_pool
 
 
+@pytest.fixture(autouse=True)
+def _own_state_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("JOBTIDE_STATE_DIRECTORY", str(tmp_path / "state"))
+
+
 @pytest.fixture
 def own_graphite(tmp_path):
     with closing(Graphite(tmp_path)) as server:

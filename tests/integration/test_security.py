@@ -154,6 +154,15 @@ def test_the_pipeline_works_with_each_service_under_its_own_credential(locked, g
     for service in ("graphite-forwarder", "prometheus-exporter"):
         locked.act_as(service)
         assert "all is well" in doctor(locked, "--service", service, status=0)
+    for service, told in {
+        "processor": "ok    processor runs and keeps up",
+        "step-aggregator": "ok    step-aggregator runs and keeps up",
+        "slot-poller": "skip  whether the pollers run",
+    }.items():
+        locked.act_as(service)
+        advice = doctor(locked, "--service", service, status=0)
+        assert told in advice
+        assert "were not checked: this credential lacks DescribeConfigs" in advice
     for process in locked.processes:
         assert "SASL" in process.output()
         assert SECRET not in process.output() + process.get("/metrics")[1]

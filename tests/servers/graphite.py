@@ -64,7 +64,7 @@ def install_graphite():
 
 
 class Graphite:
-    def __init__(self, folder, retentions="1s:1h"):
+    def __init__(self, folder, retentions="1s:1h", web_settings=""):
         programs = install_graphite() / "bin"
         ports = {name: free_port() for name in ("line", "pickle", "query", "web")}
         self.ports, self.port = ports, ports["line"]
@@ -76,7 +76,7 @@ class Graphite:
             (folder / name).mkdir(parents=True)
         files = {
             "carbon.conf": _CARBON_CONF,
-            "web_settings.py": _WEB_SETTINGS,
+            "web_settings.py": _WEB_SETTINGS + web_settings,
             "web.py": _WEB,
             "storage-schemas.conf": f"[all]\npattern = .*\nretentions = {retentions}\n",
         }

@@ -163,6 +163,11 @@ class Backlog:
         with self._lock:
             return not self._to_send
 
+    def waiting_points(self) -> int:
+        """The points that carbon has never read."""
+        with self._lock:
+            return sum(each.points for each in self._to_send if each.state is BatchState.WAITING)
+
     def used_ratio(self) -> float:
         """The share of the bound that is taken by points that carbon has never read."""
         with self._lock:

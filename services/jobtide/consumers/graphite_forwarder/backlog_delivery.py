@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 _FOLDER_PREFIX = "graphite-backlog-"
 _IDLE_SECONDS = 0.2
 _RETRY_SECONDS = 1
+_STOP_SECONDS = 1.5
 # Small enough for a batch to be a small share of the least `graphite.backlog_bytes`.
 _MAX_BATCH_LINES = 2000
 
@@ -59,6 +61,7 @@ class BacklogDelivery:
     ) -> None:
         self.findings: deque[Finding] = deque()
         self._carbon = carbon
+        self._folder = folder
         self._resend_seconds = settings.graphite.resend_seconds
         self._health = health
         self._backlog = Backlog(folder, settings.graphite.backlog_bytes, self._note_loss)
@@ -83,8 +86,19 @@ class BacklogDelivery:
         threading.Thread(target=self._keep_sending, name="carbon", daemon=True).start()
 
     def wait_until_sent(self, stop: threading.Event) -> None:
-        while not (self._backlog.is_all_sent() or stop.wait(0.05)):
+        """Once `stop` is set it waits only a moment more, and logs what is left."""
+        deadline = math.inf
+        while not self._backlog.is_all_sent() and time.monotonic() < deadline:
             self._raise_sender_error()
+            if stop.is_set():
+                deadline = min(deadline, time.monotonic() + _STOP_SECONDS)
+            time.sleep(0.05)
+        if not (points := self._backlog.waiting_points()):
+            return
+        if self._folder and not self._backlog.write_error:
+            log.warning("%d points wait in %s for the next start", points, self._folder)
+        else:
+            log.error("up to %d points are lost: they waited for carbon in memory only", points)
 
     def close(self) -> None:
         self._is_closed.set()

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import threading
 
 import pytest
 
@@ -192,6 +193,24 @@ def test_a_backlog_is_not_sent_to_another_carbon_but_is_told_of(rig, caplog):
 
     assert other.delivered() == []
     assert f"120 points for another carbon address wait in {rig.backlog}" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("folder", "told"), [("state", "120 points wait in"), ("file/state", "120 points are lost")]
+)
+def test_a_stop_tells_what_becomes_of_the_waiting_points(
+    tmp_path, monkeypatch, caplog, folder, told
+):
+    monkeypatch.setattr(backlog_delivery, "_STOP_SECONDS", 0)
+    (tmp_path / "file").touch()
+    rig = Rig(tmp_path / folder)
+    rig.start()
+    rig.put(1)
+    (stop := threading.Event()).set()
+
+    rig.delivery.wait_until_sent(stop)
+
+    assert told in caplog.text
 
 
 def test_a_sender_that_dies_ends_the_service(rig, monkeypatch):

@@ -3,10 +3,12 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import TopicPartition
 
+from jobtide.sources.condor.files import FileSource
+from jobtide.tools.doctor import names
 from jobtide.tools.doctor.consumers import Progress, first_unhandled, judge
 from jobtide.tools.doctor.names import unqueryable_branches
 from tests.support import free_port, jobtide
-from tests.support.ads import POOL, settings
+from tests.support.ads import POOL, P, job, settings, slot, write_pool
 from tests.support.carbon import carbon_at, hung_carbon_at, listening
 
 
@@ -32,6 +34,17 @@ def test_an_offset_that_trails_on_purpose_is_no_lag(metadata, offset):
 def test_each_awkward_name_is_given_once():
     paths = ["c.zürich.owner.ana.cores", "c.zürich.account.a(b).cores", "c.source.zürich.up", "c.x"]
     assert unqueryable_branches(paths) == ["c.zürich", "c.zürich.account.a(b)"]
+
+
+def test_without_kafka_one_poll_gives_the_names(tmp_path, monkeypatch):
+    write_pool(tmp_path, [slot()], [job(AcctGroup="main (new)")])
+    source = FileSource(POOL, tmp_path / "slots.json", tmp_path / "jobs.json", ())
+    monkeypatch.setattr(names, "pool_source", lambda *_: source)
+    given = settings(pools=[{"collector": "cm.example.org", "site": "site"}])
+
+    (verdict,) = names.check_names(given)
+
+    assert verdict.items == (f"{P}.account.main_(new).*",)
 
 
 def test_a_pool_without_schedds_is_a_problem(monkeypatch):
