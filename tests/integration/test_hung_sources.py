@@ -103,6 +103,10 @@ def test_hung_schedds_cost_no_other_its_jobs_or_its_history(own_pool, tmp_path, 
         together = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         command = [JOBTIDE, "history-poller", "--once", "--print", *flags]
         lines = subprocess.run(command, **together, timeout=200).stdout.splitlines()
+        report = jobtide("report", *flags, "--out", tmp_path, status=1)
+    assert "jobs in" in report.stdout
+    missing = (tmp_path / "summary.json").read_text()
+    assert [name for name in (*names, AP1, AP2) if f"of {name} are missing" in missing] == names
     (job_at,) = [n for n, line in enumerate(lines) if ad["GlobalJobId"] in line]
     time_outs = [n for n, line in enumerate(lines) if "no answer within 20 s" in line]
     assert len(time_outs) == 35
