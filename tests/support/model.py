@@ -1,10 +1,13 @@
 """The pollers, the aggregator and the processor together, on logs in memory."""
 
+import threading
+
 from jobtide.bus.polls import publish_poll
 from jobtide.events import Finding, Metric, codec
 from jobtide.events.catalogue import TOPIC_OF
 from jobtide.processors.processor import service as processor
 from jobtide.processors.step_aggregator.stage import AggregatorStage
+from jobtide.runtime.errors import OutageError
 from jobtide.runtime.health import Health
 from jobtide.tools.collect import poll_of
 from tests.support.ads import NOW
@@ -30,6 +33,27 @@ class Recorder:
     @property
     def events(self):
         return [event for _, event in self.sent]
+
+
+class Link(Recorder):
+    """A Publisher that keeps what was flushed. It can fail, or hang."""
+
+    def __init__(self):
+        super().__init__(partitions=2)
+        self.is_away = False
+        self.answers = threading.Event()
+        self.answers.set()
+        self.stored = []
+
+    def produce(self, topic, key, value, headers, partition):
+        self.send(codec.decode(value, headers), partition)
+
+    def flush(self):
+        sent, self.sent = self.sent, []
+        self.answers.wait()
+        if self.is_away:
+            raise OutageError("Kafka is away")
+        self.stored += sent
 
 
 class Model(MemoryLoop):

@@ -3,11 +3,13 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from functools import partial
 from itertools import islice
 
 from confluent_kafka import murmur2
-from msgspec.structs import replace
 
+from jobtide.bus.poll_ends import send_ends
 from jobtide.bus.sink import Sink, open_sink
 from jobtide.events import Event, PollEnd, Source, new_id
 from jobtide.runtime.context import Context
@@ -30,36 +32,51 @@ def publish_poll(sink: Sink, poller: str, poll: Poll, cycle: int) -> list[Source
             counts[partition] += 1
             sink.send(event, partition)
         sent.append((source, counts))
-    for partition in range(partitions):
-        sources = tuple(replace(source, events=counts[partition]) for source, counts in sent)
-        end = PollEnd(
-            cycle=cycle, poll_id=poll_id, poller=poller, partitions=partitions, sources=sources
-        )
-        sink.send(end, partition)
-    sink.flush()
+    end = PollEnd(cycle=cycle, poll_id=poll_id, poller=poller, partitions=partitions)
+    send_ends(sink, end, sent)
     return [source for source, _ in sent]
 
 
 def keep_polling(context: Context, poll: Poll) -> None:
-    """Publish a poll in each cycle, or in one. A failure costs its cycle and shows in health."""
-    settings, options, health = context.settings, context.options, context.health
+    """Publish a poll in each cycle, or in one. Polls wait in a backlog while Kafka is away."""
+    settings, options = context.settings, context.options
+    poller = settings.poller_name(context.service.name)
+    if options.once or options.to_stdout or options.is_embedded:
+        _each_cycle(context, partial(_publish_now, context, open_sink(context), poller, poll))
+        return
+    from jobtide.bus.poll_outbox import open_outbox
+
+    with closing(open_outbox(context, poller)) as outbox:
+        _each_cycle(context, partial(outbox.publish, poll))
+
+
+def _publish_now(
+    context: Context, sink: Sink, poller: str, poll: Poll, cycle: int
+) -> list[Source] | None:
+    """A failure costs its cycle, shows in health and gives None."""
+    try:
+        sources = publish_poll(sink, poller, poll, cycle)
+    except OutageError as error:
+        context.health.fail("kafka", str(error))
+        return None
+    context.health.clear_failure("kafka")
+    if not all(source.error for source in sources):
+        context.health.delivered()
+    return sources
+
+
+def _each_cycle(context: Context, publish: Callable[[int], list[Source] | None]) -> None:
+    options, health = context.options, context.health
     log = logging.getLogger(f"jobtide.{context.service.name}")
-    sink, poller = open_sink(context), settings.poller_name(context.service.name)
-    schedule = cycles(settings.interval, context.stop, options.first_cycle)
+    schedule = cycles(context.settings.interval, context.stop, options.first_cycle)
     for cycle in islice(schedule, 1 if options.once else None):
         health.heartbeat()
         began = time.monotonic()
-        try:
-            sources = publish_poll(sink, poller, poll, cycle)
-        except OutageError as error:
-            health.fail("kafka", str(error))
+        if (sources := publish(cycle)) is None:
             continue
-        health.clear_failure("kafka")
         down = [source for source in sources if source.error]
         for source in down:
             log.warning("%s %s: %s", source.kind, source.name, source.error)
-        if len(down) < len(sources):
-            health.delivered()
         health.counters["source_failures"] += len(down)
         health.gauges["sources_down"] = len(down)
         health.gauges["poll_seconds"] = time.monotonic() - began

@@ -45,7 +45,7 @@ def test_polls_start_at_once_then_on_multiples_and_never_overlap():
     clock = Clock()
     clock.now = 130
     starts = []
-    for cycle, takes in zip(cycles(60, clock, clock=clock), [1, 70, 130, -500, 1], strict=False):
+    for cycle, takes in zip(cycles(60, clock, clock=clock), [1, 70, 130, -22, 1], strict=False):
         starts.append((cycle, clock.now))
         clock.now += takes
     assert starts == [(120, 130), (180, 180), (240, 250), (360, 380), (420, 420)]

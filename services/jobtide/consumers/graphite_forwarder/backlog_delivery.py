@@ -8,14 +8,13 @@ import time
 from collections import deque
 from pathlib import Path
 
-from jobtide.consumers.graphite_forwarder.backlog import Backlog, BatchState, Loss, stored_batches
+from jobtide.bus.backlog import Backlog, BatchState, Loss, claim_folder, stored_batches
 from jobtide.consumers.graphite_forwarder.carbon import Carbon, UnreachableError
 from jobtide.consumers.graphite_forwarder.delivery import OUTPUT
 from jobtide.events import Finding, FindingKind
-from jobtide.runtime.errors import InputError, OutageError
+from jobtide.runtime.errors import OutageError
 from jobtide.runtime.health import Health
 from jobtide.runtime.settings import CARBON_PORT, Settings, split_address
-from jobtide.runtime.state import claim_state_file
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +30,9 @@ def claim_backlog_folder(settings: Settings) -> Path | None:
     """The folder of this carbon's backlog. None, with a warning, if it cannot be had."""
     assert settings.graphite.address
     host, port = split_address(settings.graphite.address, CARBON_PORT)
-    try:
-        folder = claim_state_file(settings.state_directory, f"{_FOLDER_PREFIX}{host}-{port}")
-        folder.mkdir(mode=0o700, exist_ok=True)
-        stored_batches(folder)
-    except (InputError, OSError) as error:
-        log.warning("%s; points wait for carbon in memory only, and a restart loses them", error)
-        return None
-    _warn_of_other_backlogs(folder)
+    name = f"{_FOLDER_PREFIX}{host}-{port}"
+    if folder := claim_folder(settings.state_directory, name, "points wait for carbon"):
+        _warn_of_other_backlogs(folder)
     return folder
 
 
@@ -46,7 +40,7 @@ def _warn_of_other_backlogs(own: Path) -> None:
     for folder in own.parent.glob(f"{_FOLDER_PREFIX}*"):
         with contextlib.suppress(OSError):  # a lock file, or another user's
             batches = stored_batches(folder) if folder != own else []
-            if points := sum(each.points for each in batches if each.state is BatchState.WAITING):
+            if points := sum(each.count for each in batches if each.state is BatchState.WAITING):
                 log.warning("%d points for another carbon address wait in %s", points, folder)
 
 
@@ -64,7 +58,9 @@ class BacklogDelivery:
         self._folder = folder
         self._resend_seconds = settings.graphite.resend_seconds
         self._health = health
-        self._backlog = Backlog(folder, settings.graphite.backlog_bytes, self._note_loss)
+        self._backlog = Backlog(
+            folder, settings.graphite.backlog_bytes, "graphite.backlog_bytes", self._note_loss
+        )
         self._has_new_lines = threading.Event()
         self._is_closed = threading.Event()
         self._sender_error: Exception | None = None
@@ -72,7 +68,8 @@ class BacklogDelivery:
     def deliver(self, lines: list[str], offsets: dict[int, int]) -> dict[int, int]:
         self._raise_sender_error()
         for start in range(0, len(lines), _MAX_BATCH_LINES):
-            self._backlog.put(lines[start : start + _MAX_BATCH_LINES])
+            batch = lines[start : start + _MAX_BATCH_LINES]
+            self._backlog.put("".join(batch).encode(), len(batch))
             self._has_new_lines.set()
         self._health.gauges["spool_used_ratio"] = self._backlog.used_ratio()
         if error := self._backlog.write_error:
@@ -111,7 +108,7 @@ class BacklogDelivery:
                 batch, lines = oldest
                 self._carbon.send(lines)
                 self._backlog.mark_sent(batch, time.time())
-                self._health.counters["lines_sent"] += batch.points
+                self._health.counters["lines_sent"] += batch.count
                 self._health.clear_failure("carbon")
                 self._health.delivered(OUTPUT)
         except OutageError as error:
@@ -144,7 +141,7 @@ class BacklogDelivery:
     def _note_loss(self, loss: Loss) -> None:
         if loss.kind is FindingKind.STATE_SET_ASIDE:
             self._health.counters["records_set_aside"] += 1
-        detail = f"{loss.reason}: {loss.points} points are lost"
+        detail = f"{loss.reason}: {loss.items} points are lost"
         self.findings.append(Finding(kind=loss.kind, detail=detail))
-        if loss.points:
-            self._health.lost("points_dropped", loss.points, f"points were lost: {loss.reason}")
+        if loss.items:
+            self._health.lost("points_dropped", loss.items, f"points were lost: {loss.reason}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jobtide.events import Finding, FindingKind, PollEnd
-from jobtide.processors.processor.timing import MIN_SKEW_SECONDS
+from jobtide.runtime.schedule import MIN_SKEW_SECONDS
 
 _MAX_POLLERS = 100
 

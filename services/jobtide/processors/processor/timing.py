@@ -2,10 +2,10 @@
 
 import time
 
+from jobtide.runtime.schedule import MIN_SKEW_SECONDS
+
 # After an outage of Kafka the producers reconnect one by one. This is how long each may take.
 RETURN_INTERVALS = 10
-# Less than this between two clocks is no skew, however short the interval.
-MIN_SKEW_SECONDS = 5
 MAX_AHEAD_SECONDS = 600
 
 

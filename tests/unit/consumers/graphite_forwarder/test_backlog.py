@@ -7,7 +7,8 @@ import threading
 
 import pytest
 
-from jobtide.consumers.graphite_forwarder import backlog, backlog_delivery, carbon
+from jobtide.bus import backlog
+from jobtide.consumers.graphite_forwarder import backlog_delivery, carbon
 from jobtide.consumers.graphite_forwarder.backlog_delivery import (
     BacklogDelivery,
     claim_backlog_folder,

@@ -1,8 +1,8 @@
-"""The points that wait for carbon where no Kafka keeps them: a bounded folder of batches.
+"""What waits for carbon or for Kafka: a bounded folder of batches.
 
-The folder is a stored format. Each batch is a gzip file of Graphite lines, named
-SEQUENCE-POINTS.STATE.v1.gz, so a damaged file costs only its own points. A sent batch's
-modification time is when carbon read it.
+The folder is a stored format. Each batch is a gzip file named SEQUENCE-COUNT.STATE.v1.gz, so a
+damaged file costs only itself. It holds COUNT Graphite lines for the forwarder, and one poll for a
+poller. A sent batch's modification time is when it was sent.
 """
 
 import contextlib
@@ -20,6 +20,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jobtide.events import FindingKind
+from jobtide.runtime.errors import InputError
+from jobtide.runtime.state import claim_state_file
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +32,7 @@ _MAX_DAMAGED_FILES = 10
 
 
 class BatchState(StrEnum):
-    """WAITING -> SENT when carbon has read it. SENT -> deleted after the resend window."""
+    """WAITING -> SENT when its receiver has it. SENT -> deleted after the resend window."""
 
     WAITING = "waiting"
     SENT = "sent"
@@ -38,29 +40,42 @@ class BatchState(StrEnum):
 
 @dataclass(eq=False)
 class Batch:
-    """The lines of one flush."""
+    """What one `put` stored."""
 
     sequence: int
-    points: int
+    # How many points or polls it holds.
+    count: int
     size: int
     state: BatchState = BatchState.WAITING
-    # When the resend window began. None while carbon has not read it since it was last away.
+    # When the resend window began. None if it was not sent since its receiver was last away.
     sent_epoch: float | None = None
-    # Its file; or, while the disk does not take it, its compressed lines.
+    # Its file; or, while the disk does not take it, its compressed content.
     path: Path | None = None
     data: bytes = b""
 
     @property
     def file_name(self) -> str:
-        return f"{self.sequence:012}-{self.points}.{self.state}.v1.gz"
+        return f"{self.sequence:012}-{self.count}.{self.state}.v1.gz"
 
 
 class Loss(NamedTuple):
-    """Points that will never reach carbon."""
+    """Points or polls that will never be sent."""
 
     kind: FindingKind
-    points: int
+    items: int
     reason: str
+
+
+def claim_folder(state_directory: str | None, name: str, waiting: str) -> Path | None:
+    """A backlog's folder. If it cannot be had: None, and a warning that says what is `waiting`."""
+    try:
+        folder = claim_state_file(state_directory, name)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        stored_batches(folder)
+    except (InputError, OSError) as error:
+        log.warning("%s; %s in memory only, and a restart loses them", error, waiting)
+        return None
+    return folder
 
 
 def stored_batches(folder: Path) -> list[Batch]:
@@ -88,11 +103,12 @@ class Backlog:
     """
 
     def __init__(
-        self, folder: Path | None, max_bytes: int, on_loss: Callable[[Loss], None]
+        self, folder: Path | None, max_bytes: int, setting: str, on_loss: Callable[[Loss], None]
     ) -> None:
-        """Raises OSError if the folder cannot be read."""
+        """`setting` is the name of `max_bytes`. Raises OSError if the folder cannot be read."""
         self._folder = folder
         self._max_bytes = max_bytes
+        self._setting = setting
         self._on_loss = on_loss
         self._lock = threading.Lock()
         # Every batch is in one of these two, in order. A restart sends all of them again.
@@ -105,20 +121,21 @@ class Backlog:
         # Why the last write failed, if it did.
         self.write_error: str | None = None
 
-    def put(self, lines: list[str]) -> None:
-        """Store the lines as one batch. It does not wait for carbon."""
-        data = gzip.compress("".join(lines).encode(), compresslevel=3, mtime=0)
+    def put(self, content: bytes, count: int) -> Batch:
+        """Store the content as one batch. It does not wait for the sender."""
+        data = gzip.compress(content, compresslevel=3, mtime=0)
         with self._lock:
             self._sequence += 1
-            batch = Batch(self._sequence, len(lines), _on_disk(len(data)), data=data)
+            batch = Batch(self._sequence, count, _on_disk(len(data)), data=data)
             self._to_send.append(batch)
             self._unwritten.append(batch)
             self._bytes += batch.size
             self._trim()
             self._write()
+        return batch
 
     def oldest(self) -> tuple[Batch, bytes] | None:
-        """The next batch to send, with its lines. Batches that cannot be read are set aside."""
+        """The next batch to send, with its content. Batches that cannot be read are set aside."""
         with self._lock:
             while self._to_send:
                 batch = self._to_send[0]
@@ -130,7 +147,7 @@ class Backlog:
             return None
 
     def mark_sent(self, batch: Batch, now: float) -> None:
-        """Note that carbon has read the batch that `oldest` gave."""
+        """Note that the receiver has the batch that `oldest` gave."""
         with self._lock:
             if not self._to_send or self._to_send[0] is not batch:
                 return  # it was dropped meanwhile
@@ -153,7 +170,7 @@ class Backlog:
                 batch.sent_epoch = None
 
     def expire(self, now: float, window_seconds: float) -> None:
-        """Delete the batches that carbon has had for the whole resend window."""
+        """Delete the batches that were sent before the whole resend window."""
         with self._lock:
             # The distance counts both ways, since the clock may have been set back.
             while self._sent and abs(now - (self._sent[0].sent_epoch or 0)) >= window_seconds:
@@ -169,7 +186,7 @@ class Backlog:
             return sum(each.points for each in self._to_send if each.state is BatchState.WAITING)
 
     def used_ratio(self) -> float:
-        """The share of the bound that is taken by points that carbon has never read."""
+        """The share of the bound that is taken by batches that were never sent."""
         with self._lock:
             waiting = (each.size for each in self._to_send if each.state is BatchState.WAITING)
             return min(sum(waiting) / self._max_bytes, 1)
@@ -181,12 +198,12 @@ class Backlog:
             batch = (self._sent or self._to_send).popleft()
             self._delete(batch)
             if batch.state is BatchState.WAITING:
-                dropped += batch.points
+                dropped += batch.count
             elif not self._has_warned_of_window:
                 self._has_warned_of_window = True
-                log.warning("graphite.backlog_bytes cuts short the window for resending to carbon")
+                log.warning("%s cuts short the window for resending", self._setting)
         if dropped:
-            reason = f"the backlog for carbon is full at graphite.backlog_bytes = {self._max_bytes}"
+            reason = f"the backlog is full at {self._setting} = {self._max_bytes}"
             self._on_loss(Loss(FindingKind.BACKLOG_FULL, dropped, reason))
 
     def _write(self) -> None:
@@ -221,6 +238,6 @@ class Backlog:
             for old in sorted(batch.path.parent.glob("*.damaged"))[:-_MAX_DAMAGED_FILES]:
                 old.unlink()
         self._bytes -= batch.size
-        points = batch.points if batch.state is BatchState.WAITING else 0
+        count = batch.count if batch.state is BatchState.WAITING else 0
         reason = f"{batch.path} cannot be read ({error}) and is set aside"
-        self._on_loss(Loss(FindingKind.STATE_SET_ASIDE, points, reason))
+        self._on_loss(Loss(FindingKind.STATE_SET_ASIDE, count, reason))
