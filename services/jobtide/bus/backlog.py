@@ -180,10 +180,10 @@ class Backlog:
         with self._lock:
             return not self._to_send
 
-    def waiting_points(self) -> int:
-        """The points that carbon has never read."""
+    def waiting_count(self) -> int:
+        """How many points or polls were never sent."""
         with self._lock:
-            return sum(each.points for each in self._to_send if each.state is BatchState.WAITING)
+            return sum(each.count for each in self._to_send if each.state is BatchState.WAITING)
 
     def used_ratio(self) -> float:
         """The share of the bound that is taken by batches that were never sent."""

@@ -90,7 +90,7 @@ class BacklogDelivery:
             if stop.is_set():
                 deadline = min(deadline, time.monotonic() + _STOP_SECONDS)
             time.sleep(0.05)
-        if not (points := self._backlog.waiting_points()):
+        if not (points := self._backlog.waiting_count()):
             return
         if self._folder and not self._backlog.write_error:
             log.warning("%d points wait in %s for the next start", points, self._folder)

@@ -199,7 +199,7 @@ def test_a_backlog_is_not_sent_to_another_carbon_but_is_told_of(rig, caplog):
 @pytest.mark.parametrize(
     ("folder", "told"), [("state", "120 points wait in"), ("file/state", "120 points are lost")]
 )
-def test_a_stop_tells_what_becomes_of_the_waiting_points(
+def test_a_stop_tells_what_becomes_of_the_waiting_count(
     tmp_path, monkeypatch, caplog, folder, told
 ):
     monkeypatch.setattr(backlog_delivery, "_STOP_SECONDS", 0)
