@@ -1,6 +1,7 @@
 """The events that pollers send, which are the input of the join."""
 
 from collections.abc import Hashable
+from functools import lru_cache
 from sys import intern
 from typing import Annotated
 
@@ -31,6 +32,12 @@ from jobtide.events.field_types import (
 SourceKey = tuple[str, str]
 
 
+@lru_cache(maxsize=4096)
+def _shared(number: int) -> int:
+    """One copy of a number that many events repeat, as `intern` gives of a string."""
+    return number
+
+
 class Observation(Event, kw_only=True):
     """One thing that a source reported in one poll.
 
@@ -56,8 +63,8 @@ class Observation(Event, kw_only=True):
         """
         raise NotImplementedError
 
-    def intern_strings(self) -> None:
-        """Replace the strings that many events repeat with one shared copy. No value changes.
+    def share_values(self) -> None:
+        """Replace the values that many events repeat with one shared copy. No value changes.
 
         The processor calls it before it keeps an event. Only a class with many events needs it.
         """
@@ -100,10 +107,12 @@ class Slot(Observation, kw_only=True):
     def identity(self) -> Hashable:
         return self.position
 
-    def intern_strings(self) -> None:
+    def share_values(self) -> None:
         self.poll_id = intern(self.poll_id)
         self.site = intern(self.site)
         self.pool = intern(self.pool)
+        self.cycle = _shared(self.cycle)
+        self.memory_bytes = self.memory_bytes and _shared(self.memory_bytes)
         self.state = self.state and intern(self.state)
         self.activity = self.activity and intern(self.activity)
         self.remote_owner = self.remote_owner and intern(self.remote_owner)
@@ -155,7 +164,7 @@ class Job(Observation, kw_only=True):
     def identity(self) -> Hashable:
         return self.job_id
 
-    def intern_strings(self) -> None:
+    def share_values(self) -> None:
         self.poll_id = intern(self.poll_id)
         self.site = intern(self.site)
         self.pool = intern(self.pool)
@@ -165,6 +174,9 @@ class Job(Observation, kw_only=True):
         self.acct_group = self.acct_group and intern(self.acct_group)
         self.accounting_group = self.accounting_group and intern(self.accounting_group)
         self.queue = self.queue and intern(self.queue)
+        self.condor_version = self.condor_version and intern(self.condor_version)
+        self.cycle, self.polled_epoch = _shared(self.cycle), _shared(self.polled_epoch)
+        self.server_epoch = self.server_epoch and _shared(self.server_epoch)
 
 
 class Source(Struct, kw_only=True):

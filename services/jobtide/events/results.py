@@ -110,6 +110,7 @@ class PartialSums(Event, kw_only=True):
     polls: Annotated[dict[Text, Text], MANY]
     sources: Annotated[tuple[Source, ...], MANY] = ()
     groups: Annotated[tuple[GroupSums, ...], MANY] = ()
+    packed: bytes = b""
 
     def key(self) -> str:
         return ""

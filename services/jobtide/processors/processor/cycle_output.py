@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
-from jobtide.events import Event, GroupSums, PartialSums, Source, new_id
+from jobtide.events import Event, PartialSums, Source, new_id
 from jobtide.metrics.join import Joined, Observed, join
 from jobtide.metrics.legacy import rules_for
 from jobtide.metrics.sums import Sums
 from jobtide.processors.processor.cycle_input import CycleInput
 from jobtide.processors.processor.idle import IdleWatch
+from jobtide.processors.processor.packed_sums import PACKED, pack
 from jobtide.processors.processor.received import ReceivedPoll
 from jobtide.runtime.services import AGGREGATOR
 from jobtide.runtime.settings import Settings
-
-_CHUNK_BYTES = 400_000
 
 
 class CycleOutput:
@@ -59,8 +56,9 @@ class CycleOutput:
         for end in given.ends:
             # Each partition of the aggregator polls by itself, with an id of its own.
             polls[end.poller] = "" if end.poller == AGGREGATOR else end.poll_id
-        groups = [GroupSums(**group._asdict(), totals=totals) for group, totals in sums.items()]
-        chunks = list(_chunks([*sources, *groups]))
+        # A rollup of 0.1 must not add its own join's sums to these, which it sees as empty.
+        polls[PACKED] = ""
+        chunks = list(pack([*sources, *sums.items()]))
         attempt = new_id()
         for index, chunk in enumerate(chunks):
             yield PartialSums(
@@ -71,20 +69,5 @@ class CycleOutput:
                 chunk=index,
                 chunks=len(chunks),
                 polls=polls,
-                sources=tuple(row for row in chunk if isinstance(row, Source)),
-                groups=tuple(row for row in chunk if isinstance(row, GroupSums)),
+                packed=chunk,
             )
-
-
-def _chunks(rows: list[Source | GroupSums]) -> Iterator[list[Source | GroupSums]]:
-    """Split the rows into one or more chunks, each well under Kafka's default limit of 1 MB."""
-    chunk: list[Source | GroupSums] = []
-    size = 0
-    for row in rows:
-        # JSON is never much shorter than Avro, and far quicker to make.
-        size += len(msgspec.json.encode(row))
-        chunk.append(row)
-        if size >= _CHUNK_BYTES:
-            yield chunk
-            chunk, size = [], 0
-    yield chunk

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import chain
 
 from msgspec.structs import replace
 
 from jobtide.events import PartialSums, Source
-from jobtide.metrics.sums import SeriesGroup, Sums
+from jobtide.metrics.sums import Sums
 from jobtide.processors.processor.cycle_input import POOL_KINDS
+from jobtide.processors.processor.packed_sums import PACKED, Row
 
 
 @dataclass
@@ -18,8 +20,8 @@ class CycleSums:
     # The timestamp of its first record.
     opened: float
     partitions: int = 0
-    # Chunks by partition and attempt, until one attempt of the partition is whole.
-    chunks: defaultdict[tuple[int, str], dict[int, PartialSums]] = field(
+    # The rows of each chunk, by partition and attempt, until one attempt of the partition is whole.
+    chunks: defaultdict[tuple[int, str], dict[int, list[Row]]] = field(
         default_factory=lambda: defaultdict(dict)
     )
     # The polls that each whole partition used.
@@ -28,23 +30,26 @@ class CycleSums:
     sources: dict[tuple[str, str, str], Source] = field(default_factory=dict)
     sums: Sums = field(default_factory=Sums)
 
-    def add(self, chunk: PartialSums) -> None:
+    def add(self, chunk: PartialSums, rows: list[Row]) -> None:
         """Keep a chunk. Only the first whole attempt of each partition is merged."""
         if chunk.partition in self.polls:
             return
-        self.chunks[chunk.partition, chunk.attempt][chunk.chunk] = chunk
+        self.chunks[chunk.partition, chunk.attempt][chunk.chunk] = rows
         if len(self.chunks[chunk.partition, chunk.attempt]) < chunk.chunks:
             return
         self.polls[chunk.partition] = chunk.polls
         self.partitions = max(self.partitions, chunk.partitions)
-        for each in self.chunks.pop((chunk.partition, chunk.attempt)).values():
-            for source in each.sources:
-                key = source.kind, source.name, source.site if source.kind in POOL_KINDS else ""
-                known = self.sources.setdefault(key, source)
-                if source.error and not known.error:
-                    self.sources[key] = source
-            for row in each.groups:
-                self.sums.add(SeriesGroup(row.origin, row.base, row.kind, row.name), row.totals)
+        for row in chain(*self.chunks.pop((chunk.partition, chunk.attempt)).values()):
+            if isinstance(row, Source):
+                self._add_source(row)
+            else:
+                self.sums.add(*row)
+
+    def _add_source(self, source: Source) -> None:
+        key = source.kind, source.name, source.site if source.kind in POOL_KINDS else ""
+        known = self.sources.setdefault(key, source)
+        if source.error and not known.error:
+            self.sources[key] = source
 
     def fail(self, error: str, kind: str | None = None) -> None:
         """Mark the sources of one kind, or all, as failed, unless they have their own reason."""
@@ -61,5 +66,5 @@ class CycleSums:
 
     def disputed(self) -> list[str]:
         """The pollers of which the partitions did not all use the same poll."""
-        names = {name for polls in self.polls.values() for name in polls}
+        names = {name for polls in self.polls.values() for name in polls} - {PACKED}
         return sorted(n for n in names if len({each.get(n) for each in self.polls.values()}) > 1)

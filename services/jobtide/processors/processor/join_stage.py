@@ -69,7 +69,7 @@ class JoinStage(Stage):
         if poll.is_sealed:
             return output
         # A decoded slot or job has its own copies of a few strings, which are half of its size.
-        event.intern_strings()
+        event.share_values()
         poll.events[event.source()][event.identity()] = event
         if poll.end:
             output += self._choose(cycle, poll, position.epoch)

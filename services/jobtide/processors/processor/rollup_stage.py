@@ -8,6 +8,7 @@ from jobtide.bus.stage import Checkpoint, RecordPosition, Stage
 from jobtide.events import Event, Finding, FindingKind, Metric, PartialSums
 from jobtide.processors.processor.cycle_points import CyclePoints, gap
 from jobtide.processors.processor.cycle_sums import CycleSums
+from jobtide.processors.processor.packed_sums import Row, rows_of
 from jobtide.processors.processor.stalls import StallWatch
 from jobtide.processors.processor.timing import MAX_AHEAD_SECONDS, LogClock, ahead_seconds
 from jobtide.runtime.health import Health
@@ -45,8 +46,9 @@ class RollupStage(Stage):
     def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:
         assert isinstance(event, PartialSums)
         number, now = event.cycle, position.epoch
-        if refusal := _refusal(event, now):
-            return () if position.is_replay else [refusal]
+        rows = _rows_or_refusal(event, now)
+        if isinstance(rows, Finding):
+            return () if position.is_replay else [rows]
         self._clock.at_record(now)
         self._stalls.pass_time(now)
         self._stalls.hear(event.partition, number, now)
@@ -59,7 +61,7 @@ class RollupStage(Stage):
         output: list[Event] = []
         if number > self._last_closed:
             cycle = self._sums_for(event, position)
-            cycle.add(event)
+            cycle.add(event, rows)
             if cycle.is_complete():
                 self._open[number] = cycle
                 # Each partition closes its cycles in order, so older ones cannot be completed.
@@ -125,8 +127,8 @@ class RollupStage(Stage):
         return events
 
 
-def _refusal(chunk: PartialSums, now: float) -> Finding | None:
-    """The finding for sums that cannot be used, or None."""
+def _rows_or_refusal(chunk: PartialSums, now: float) -> list[Row] | Finding:
+    """The chunk's rows, or the finding that says why they cannot be used."""
     what = f"the rollup dropped sums of partition {chunk.partition} for cycle {chunk.cycle}"
     if chunk.cycle > now + MAX_AHEAD_SECONDS:
         detail = f"{what}, which is {chunk.cycle - now:.0f} s ahead of a processor's clock"
@@ -139,5 +141,8 @@ def _refusal(chunk: PartialSums, now: float) -> Finding | None:
     elif "rules" not in chunk.polls:
         detail = f"{what}: they do not name their rules, so no processor made them"
     else:
-        return None
+        try:
+            return rows_of(chunk)
+        except (ValueError, RecursionError) as error:
+            detail = f"{what}: they cannot be unpacked: {error}"
     return Finding(cycle=chunk.cycle, kind=FindingKind.CYCLE_GAP, detail=detail)

@@ -7,6 +7,7 @@ The stages decide when the input is complete. What it means is in the two pure f
 them, which `collect` calls too.
 """
 
+import gc
 from collections.abc import Sequence
 
 from jobtide.bus.consumer import consume
@@ -21,6 +22,8 @@ from jobtide.runtime.settings import Settings
 
 
 def run(context: Context) -> None:
+    # A cycle makes millions of objects and no reference cycles, so collections find nothing.
+    gc.set_threshold(100_000, 50, 50)
     consume(context, topology(context.settings, context.health))
 
 

@@ -9,6 +9,7 @@ from jobtide.events.catalogue import TOPICS
 from jobtide.metrics.join import Observed, join
 from jobtide.metrics.rules import Rules
 from jobtide.processors.processor.join_stage import JoinStage
+from jobtide.processors.processor.packed_sums import rows_of
 from tests.support.ads import NOW, settings
 from tests.support.series import full_cycle
 
@@ -33,7 +34,7 @@ def test_a_new_class_of_observation_counts_once_towards_its_source():
     for event in (end, Licence(**poll, number=1), Licence(**poll, number=1)):
         assert stage.handle(event, POSITION) == []
     (sums,) = stage.handle(Licence(**poll, number=2), POSITION)
-    assert (type(sums), sums.sources) == (PartialSums, (source,))
+    assert (type(sums), rows_of(sums)) == (PartialSums, [source])
 
 
 def test_a_new_class_of_observation_reaches_the_join():
