@@ -9,7 +9,7 @@ from tests.benchmarks import finish, measured, report
 from tests.benchmarks.pipeline import deployed
 from tests.servers import scratch
 from tests.servers.kafka import KafkaFromJars
-from tests.support import JOBTIDE, jobtide
+from tests.support import JOBTIDE
 from tests.support.nodes import end, start
 
 COUNTS = 10_000, 100_000
@@ -23,9 +23,10 @@ def node_events(count):
         yield end(step + 0.5, 1, tasks=[(0, 0.5, 1 << 20), (1, 0.5, 1 << 20)], **which)
 
 
-def seconds_for(count, source, *flags):
-    assert len(jobtide("stat", count, *flags).stdout.splitlines()) == 1 + count
-    seconds, _ = measured(JOBTIDE, "stat", count, *flags)
+def seconds_for(services, count, source, *flags):
+    assert len(services.run("stat", count, *flags).stdout.splitlines()) == 1 + count
+    variables = (f"{name}={value}" for name, value in services.variables.items())
+    seconds, _ = measured("env", *variables, JOBTIDE, "stat", count, *flags)
     report(f"{count:,} steps from {source}: CPU", seconds, "s")
     return seconds
 
@@ -45,12 +46,11 @@ if __name__ == "__main__":
         for count in COUNTS:
             file = folder / "events.jsonl"
             file.write_bytes(b"".join(map(to_json_line, node_events(count))))
-            from_file.append(seconds_for(count, "a file", "--events", file))
+            from_file.append(seconds_for(services, count, "a file", "--events", file))
         report_growth(from_file)
         # The small job is read first, so that the large one is not in its way.
         for count in COUNTS:
             deliver(step_stats(node_events(count)), publisher)
-            flags = "--kafka", kafka.address, "--cluster", "hpc"
-            from_kafka.append(seconds_for(count, "Kafka", *flags))
+            from_kafka.append(seconds_for(services, count, "Kafka", "--cluster", "hpc"))
         report_growth(from_kafka)
     finish()

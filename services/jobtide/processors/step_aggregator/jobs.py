@@ -38,7 +38,11 @@ class JobRuns(Struct):
 
     def has_applied(self, offset: int, timestamp: float) -> bool:
         """Whether a saved state already holds this record of the log."""
-        return any(offset <= run.offset and timestamp <= run.last_seen for run in self.runs)
+        # It is asked for every event, and a loop takes half the time of `any`.
+        for run in self.runs:  # noqa: SIM110
+            if offset <= run.offset and timestamp <= run.last_seen:
+                return True
+        return False
 
     def apply(
         self, event: NodeEvent, offset: int, timestamp: float, stale_seconds: float
@@ -78,6 +82,8 @@ class JobRuns(Struct):
 
     def take_step_stats(self, now: float) -> list[StepStats]:
         """The statistics that have changed."""
+        if len(self.runs) == 1:
+            return self.latest.stats(self.latest.steps.take_changed(), now)
         stats = []
         for run, following in zip(self.runs, [*self.runs[1:], None], strict=True):
             if run.steps.changed:

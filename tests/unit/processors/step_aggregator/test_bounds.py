@@ -122,3 +122,26 @@ def test_nodes_beyond_what_a_message_holds_are_left_out_with_one_finding():
     (usage,) = aggregator.sent(JobUsage)
     assert len(usage.nodes) == bounds.MAX_NODE_LIST_BYTES // (2 * 255 + 26)
     assert [each.kind for each in aggregator.sent(Finding)] == ["state_set_aside"]
+
+
+def test_running_steps_beyond_the_bound_count_when_they_end(monkeypatch):
+    monkeypatch.setattr(bounds, "MAX_STEP_NODES", 3)
+    aggregator = Aggregator()
+    for at, kind, steps in ((5, sample, 3), (25, end, 5)):
+        for step in "01234":
+            aggregator.send(kind(at, at, step=step))
+        aggregator.wait_until(at + 10)
+        assert [each.cpu_seconds for each in aggregator.steps().values()] == [at] * steps
+    assert [each.kind for each in aggregator.sent(Finding)] == ["state_set_aside"]
+
+
+def test_a_state_beyond_its_bound_is_saved_without_steps_and_keeps_the_jobs_totals(monkeypatch):
+    monkeypatch.setattr(bounds, "MAX_STATE_BYTES", 2000)
+    aggregator = Aggregator()
+    for step in (None, *map(str, range(100))):
+        aggregator.send(sample(55, 9, step=step))
+    aggregator.wait_until(60)
+    aggregator.restart()
+    aggregator.wait_until(120)
+    assert aggregator.largest_state < 2000
+    assert [each.node_cpu_seconds for each in aggregator.sent(JobUsage)] == [(9,), (9,)]

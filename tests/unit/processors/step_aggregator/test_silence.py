@@ -143,3 +143,13 @@ def test_each_run_has_one_key_and_all_its_cpu_time_whenever_its_nodes_report(see
     assert [(each.hosts, each.cpu_seconds) for each in records] == [
         (tuple(sorted(part.node for part in run)), sum(map(Part.cpu_seconds, run))) for run in runs
     ]
+
+
+def test_parts_that_were_published_as_two_runs_still_add_up_when_a_node_joins_them():
+    parts = [Part("7", "a", 5, 55), Part("7", "b", 305, 355), Part("7", "head", 4, 400)]
+    aggregator = Aggregator()
+    for at, event in arrivals(parts, {"head": (0, 1000)}):
+        aggregator.send(event, at)
+    aggregator.wait_until(1200)
+    records = aggregator.history().values()
+    assert (len(records), sum(each.cpu_seconds for each in records)) == (2, 50 + 50 + 396)
