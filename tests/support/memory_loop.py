@@ -54,6 +54,16 @@ class MemoryLoop:
         last = self._commits[at]
         self._running[at] = Partition(at[0], last, last.offset, self._stages[at[0]], self.health)
 
+    def add_partitions(self, count):
+        """Grow every topic, and assign all partitions afresh as a rebalance does."""
+        for at in self.inputs:
+            self.commit(at)
+        self.count = count
+        self.inputs = [(topic, n) for topic in self._stages for n in range(self.size(topic))]
+        for at in self.inputs:
+            self._commits.setdefault(at, TopicPartition(*at, 0))
+            self.restart(at)
+
     def pause(self, at):
         """Neither read nor tick the partition, as if its owner hung."""
         self.inputs.remove(at)

@@ -63,7 +63,7 @@ class Model(MemoryLoop):
         stages = dict(processor.topology(settings, health).stages)
         if settings.has_nodes:
             stages["cgroups"] = lambda number, note: AggregatorStage(
-                note, self.saved(number), self.count, settings, self.now
+                note, self.saved(number), self.count, settings, self.now, number
             )
         super().__init__(stages, partitions, health, NOW)
 
@@ -71,10 +71,11 @@ class Model(MemoryLoop):
         latest = {each.key(): each.value() for each in self.logs["internal.jobs", partition]}
         return [codec.decode(value, None) for value in latest.values() if value]
 
-    def poll(self, poller, source, cycle=NOW):
+    def poll(self, poller, source, cycle=NOW, label=None):
         """What the poller would send, as (partition, event)."""
         sink = Recorder(self.count)
-        publish_poll(sink, poller, poll_of(poller, source, self._settings), cycle)
+        name = f"{poller}:{label}" if label else poller
+        publish_poll(sink, name, poll_of(poller, source, self._settings), cycle)
         return sink.sent
 
     def append_all(self, sent):

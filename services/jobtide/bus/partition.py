@@ -11,7 +11,16 @@ from jobtide.bus.admission import violation_at
 from jobtide.bus.dead_letters import dead_letter
 from jobtide.bus.lag import LagClock
 from jobtide.bus.stage import RecordPosition, StageFactory
-from jobtide.events import Event, Finding, FindingKind, PollEnd, codec
+from jobtide.events import (
+    Event,
+    Finding,
+    FindingKind,
+    JobState,
+    JobUsage,
+    PartialSums,
+    PollEnd,
+    codec,
+)
 from jobtide.events.catalogue import TOPIC_OF, TOPICS
 from jobtide.runtime.health import Health
 
@@ -19,6 +28,8 @@ log = logging.getLogger(__name__)
 
 # A stage that raises at every tick must not take all the time.
 _TICK_PAUSE_SECONDS = 1
+# Their keys would pick the same partition, except just after partitions were added.
+_TO_OWN_PARTITION = frozenset({PollEnd, JobUsage, JobState})
 
 
 class _Metadata(msgspec.Struct):
@@ -80,7 +91,10 @@ class Partition:
 
     def destination(self, event: Event) -> int:
         """The partition for one of the stage's outputs; -1 leaves it to the key."""
-        return self._number if type(event) is PollEnd else -1
+        if type(event) in _TO_OWN_PARTITION:
+            return self._number
+        # One rollup must see all sums, even if partitions were added to their topic.
+        return 0 if type(event) is PartialSums else -1
 
     def lag(self, end: int) -> int:
         return max(end - self.position, 0)

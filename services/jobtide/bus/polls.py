@@ -41,6 +41,12 @@ def keep_polling(context: Context, poll: Poll) -> None:
     """Publish a poll in each cycle, or in one. Polls wait in a backlog while Kafka is away."""
     settings, options = context.settings, context.options
     poller = settings.poller_name(context.service.name)
+    expected = settings.processor.expect
+    if expected and poller not in expected and context.service.name not in expected:
+        logging.getLogger(f"jobtide.{context.service.name}").warning(
+            "processor.expect lacks %s, so no cycle waits for it: add it, or remove the setting",
+            poller,
+        )
     if options.once or options.to_stdout or options.is_embedded:
         _each_cycle(context, partial(_publish_now, context, open_sink(context), poller, poll))
         return

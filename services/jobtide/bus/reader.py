@@ -26,6 +26,10 @@ from jobtide.runtime.settings import Settings
 
 log = logging.getLogger(__name__)
 
+# How often a reader that follows a topic looks for added partitions, and how long that may take.
+_REFRESH_SECONDS = 5
+_REFRESH_TIMEOUT_SECONDS = 1
+
 
 class Reader:
     """Reads one topic without joining a group or committing anything.
@@ -53,9 +57,9 @@ class Reader:
         self._name = settings.topics.prefix + topic
         self._is_wanted = key.__eq__ if isinstance(key, str) else key
         count = ensure_topics(settings, [topic], create=False)[topic]
-        if isinstance(key, str):
-            partition = murmur2(key.encode(), count)
-        self.partitions = list(range(count)) if partition is None else [partition]
+        self._key, self._only_partition = key, partition
+        self.partitions = self._wanted_partitions(count)
+        self._next_refresh = time.monotonic() + _REFRESH_SECONDS
         self._consumer = self._connection.consumer(Consumer, settings.topics.prefix + "reader")
         try:
             self._ends = self._offsets(OFFSET_END)
@@ -74,12 +78,33 @@ class Reader:
     def __exit__(self, *exception: object) -> None:
         self._consumer.close()
 
+    def _wanted_partitions(self, count: int) -> list[int]:
+        if isinstance(self._key, str):
+            return [murmur2(self._key.encode(), count)]
+        return list(range(count)) if self._only_partition is None else [self._only_partition]
+
+    def _follow_added_partitions(self) -> None:
+        if time.monotonic() < self._next_refresh:
+            return
+        # If Kafka is away, the next look will do.
+        with contextlib.suppress(KafkaException):
+            listed = self._consumer.list_topics(self._name, _REFRESH_TIMEOUT_SECONDS)
+            count = len(listed.topics[self._name].partitions)
+            wanted = self._wanted_partitions(count) if count else []
+            if added := [each for each in wanted if each not in self._positions]:
+                starts = [TopicPartition(self._name, each, OFFSET_BEGINNING) for each in added]
+                self._consumer.incremental_assign(starts)
+                self.partitions += added
+                self._positions |= dict.fromkeys(added, 0)
+        self._next_refresh = time.monotonic() + _REFRESH_SECONDS
+
     def _offsets(self, when: int) -> dict[int, int]:
         wanted = [TopicPartition(self._name, partition, when) for partition in self.partitions]
         return {at.partition: at.offset for at in self._connection.offsets(self._consumer, wanted)}
 
     def poll(self, seconds: float) -> Event | None:
         """The next event. None if none came in time, or the next message is not one to give."""
+        self._follow_added_partitions()
         message = self._next(seconds)
         return None if message is None else self._decoded(message)
 
@@ -89,6 +114,7 @@ class Reader:
 
     def to_present(self) -> Iterator[Event]:
         """The events up to where the topic ends now."""
+        self._follow_added_partitions()
         self._ends = self._offsets(OFFSET_END)
         return self.to_end()
 

@@ -117,7 +117,7 @@ class JoinStage(Stage):
         is_early = end.cycle > now + self._ahead_seconds or self._reports.is_ahead(end, now)
         if not is_early:
             end = replace(end, poller=self._roster.name_of(end))
-            findings += self._hear(end)
+            findings += self._hear(end) + self._reports.twins(end)
         output: list[Event] = []
         if is_early or end.cycle <= self._last_closed:
             self._discard(end, now)
@@ -173,7 +173,6 @@ class JoinStage(Stage):
             return output
         poll.is_sealed = True
         if cycle.chosen.setdefault(poll.end.poller, poll) is not poll:
-            output += self._check_twin(cycle.chosen[poll.end.poller], poll)
             poll.events.clear()
         if self._roster.is_complete(number, cycle.chosen):
             output += self._leave_out_newcomers(number, cycle)
@@ -186,22 +185,6 @@ class JoinStage(Stage):
             cycle.pack()
             output += self._make_room(now)
         return output
-
-    def _check_twin(self, first: ReceivedPoll, second: ReceivedPoll) -> list[Finding]:
-        """A finding if two polls of one poller and site are of different pools."""
-        assert first.end
-        assert second.end
-        ours, theirs = (
-            {(each.site, each.name) for each in end.sources if each.kind == "collector"}
-            for end in (first.end, second.end)
-        )
-        if not (ours and theirs) or ours & theirs or min(ours)[0] != min(theirs)[0]:
-            return []
-        detail = (
-            f"a second {second.end.poller} polls {min(theirs)[1]!r}, and is left out: "
-            "give each its own condor.label"
-        )
-        return self._reports.note(second.end.cycle, FindingKind.NAME_CLASH, detail)
 
     def _leave_out_newcomers(self, number: int, cycle: OpenCycle) -> list[Finding]:
         """Another partition may have closed the cycle before a new poller's first poll came."""

@@ -78,6 +78,10 @@ class JobTable:
             self.active.pop(key, None)
             self.finished[key] = job
 
+    def forget(self, key: str) -> None:
+        """Drop an active job without a trace."""
+        del self.active[key]
+
     def expire(self, now: float, forget_seconds: float) -> list[str]:
         """Archive the jobs that finished long ago, and return the keys of those now forgotten."""
 

@@ -13,16 +13,21 @@ from jobtide.bus.topics import ensure_topics
 from jobtide.events.catalogue import ALIGNED_TOPICS
 from jobtide.processors.step_aggregator.stage import AggregatorStage
 from jobtide.runtime.context import Context
-from jobtide.runtime.errors import InputError
+from jobtide.runtime.errors import InputError, OutageError
 
 
 def run(context: Context) -> None:
     settings = context.settings
+    has_started = False
 
     def stage(partition: int, note: str) -> Stage:
+        nonlocal has_started
         counts = ensure_topics(settings, ALIGNED_TOPICS, create=False)
         if len(set(counts.values())) > 1:
-            raise InputError(f"these topics need the same number of partitions: {counts}")
+            # Partitions are added to one topic at a time, so a running service waits for the rest.
+            error = OutageError if has_started else InputError
+            raise error(f"these topics need the same number of partitions: {counts}")
+        has_started = True
         with Reader(settings, "internal.jobs", partition=partition) as reader:
             saved, partitions = reader.latest(), counts["cgroups"]
             aggregator = AggregatorStage(note, saved, partitions, settings, time.time(), partition)

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from confluent_kafka import murmur2
+
 from jobtide.bus.stage import Checkpoint, RecordPosition, Stage
 from jobtide.events import Event, JobState, NodeEvent, PollEnd, Source, new_id
 from jobtide.processors.step_aggregator import bounds
@@ -44,6 +46,7 @@ class AggregatorStage(Stage):
         partition: int = 0,
     ) -> None:
         self.jobs = JobTable()
+        self._partition = partition
         self._partitions = partitions
         self._settings = settings
         self._linger_seconds = _LINGER_SAMPLES * settings.nodes.interval
@@ -189,9 +192,10 @@ class AggregatorStage(Stage):
 
     def _poll(self, cycle: int, now: float) -> list[Event]:
         poll_id = new_id()
+        error = self._release_moved_jobs(now)
         runs = [run for job in self.jobs.active.values() if (run := job.present_run(now))]
         usages = [usage for run in runs if (usage := job_usage(run, cycle, poll_id, now))]
-        source = Source(kind="nodes", name=AGGREGATOR, site="", events=len(usages))
+        source = Source(kind="nodes", name=AGGREGATOR, site="", error=error, events=len(usages))
         end = PollEnd(
             cycle=cycle,
             poll_id=poll_id,
@@ -200,6 +204,23 @@ class AggregatorStage(Stage):
             sources=(source,),
         )
         return [*usages, end]
+
+    def _release_moved_jobs(self, now: float) -> str | None:
+        """Forget the running jobs whose events go to another partition since some were added.
+
+        Until a job has fallen silent here it may count twice. That is the error which is returned.
+        """
+        error = None
+        for key, job in list(self.jobs.active.items()):
+            is_own = murmur2(key.encode(), self._partitions) == self._partition
+            if is_own or not job.latest.has_running_nodes():
+                continue
+            if now - job.last_seen() > self._late_seconds:
+                self.jobs.forget(key)
+                self._unsaved_keys.add(key)
+            else:
+                error = "partitions were added, and jobs are still moving to them"
+        return error
 
     def _apply_timeouts(self, now: float) -> list[Event]:
         """Mark lost nodes, finish the runs that have no node left, and drop old steps."""
