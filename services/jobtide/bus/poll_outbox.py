@@ -14,6 +14,7 @@ from jobtide.bus.backlog import Backlog, Batch, Loss, claim_folder
 from jobtide.bus.encoded_polls import EncodedPoll, encode_answer, send_encoded
 from jobtide.bus.publisher import Publisher
 from jobtide.events import FindingKind, Source, new_id
+from jobtide.events.observations import PROCESS_ID_CHARS
 from jobtide.runtime.context import Context
 from jobtide.runtime.errors import OutageError
 from jobtide.runtime.health import Health
@@ -76,6 +77,7 @@ class PollOutbox:
     ) -> None:
         self._publisher = publisher
         self._poller = poller
+        self._process_id = new_id()[:PROCESS_ID_CHARS]
         self._interval = settings.interval
         self._health = health
         self._is_durable = folder is not None
@@ -127,7 +129,7 @@ class PollOutbox:
         return [answer.source for answer in encoded.answers]
 
     def _encode(self, poll: "Poll", cycle: int) -> EncodedPoll:
-        poll_id, offset = new_id(), _clock_offset()
+        poll_id, offset = self._process_id + new_id()[PROCESS_ID_CHARS:], _clock_offset()
         step, self._last_offset = round(offset - self._last_offset), offset
         if abs(step) < MIN_SKEW_SECONDS:
             step = 0

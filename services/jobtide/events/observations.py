@@ -30,6 +30,8 @@ from jobtide.events.field_types import (
 
 # A Source's kind and name. It is a plain tuple because one is made for every observation.
 SourceKey = tuple[str, str]
+# A running poller's poll ids all begin with the same few characters.
+PROCESS_ID_CHARS = 4
 
 
 @lru_cache(maxsize=4096)

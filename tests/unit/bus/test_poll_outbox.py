@@ -177,6 +177,13 @@ def test_a_hung_broker_holds_up_no_poll_and_gets_each_once(rig, monkeypatch):
     assert ends == [NOW, NOW + 60, NOW + 120]
 
 
+def test_poll_ids_differ_but_show_their_process(rig):
+    rig.start()
+    rig.poll(0, 1)
+    one, other = {event.poll_id for _, event in rig.pollers[0].take()}
+    assert one[:4] == other[:4]
+
+
 def test_polls_that_wait_go_to_the_partitions_that_there_are_by_then(rig):
     rig.start()
     rig.set_away(True)

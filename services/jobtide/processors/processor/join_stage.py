@@ -12,6 +12,7 @@ from jobtide.processors.processor.poll_reports import PollReports
 from jobtide.processors.processor.received import OpenCycle, ReceivedPoll, RefusedObservations
 from jobtide.processors.processor.roster import Roster
 from jobtide.processors.processor.timing import RETURN_INTERVALS, LogClock, ahead_seconds
+from jobtide.processors.processor.twins import Twins
 from jobtide.runtime.settings import Settings
 
 _OPEN_INTERVALS = 2
@@ -40,6 +41,7 @@ class JoinStage(Stage):
         self._partitions = settings.topics.partitions
         self._last_closed = int(last_closed) if last_closed.isdecimal() else -1
         self._roster = Roster(settings, roster_note)
+        self._twins = Twins()
         self._reports = PollReports(partition, settings.interval)
         self._output = CycleOutput(partition, settings, is_resumed=self._last_closed > 0)
         self._clock = LogClock()
@@ -117,12 +119,15 @@ class JoinStage(Stage):
         is_early = end.cycle > now + self._ahead_seconds or self._reports.is_ahead(end, now)
         if not is_early:
             end = replace(end, poller=self._roster.name_of(end))
-            findings += self._hear(end) + self._reports.twins(end)
+            findings += self._hear(end)
         output: list[Event] = []
         if is_early or end.cycle <= self._last_closed:
             self._discard(end, now)
             if not position.is_replay:
                 findings += self._reports.dropped(end, is_late=not is_early)
+        elif self._twins.is_refused(end):
+            self._discard(end, now)
+            self._reports.dropped_events = 0
         else:
             cycle = self._open.get(end.cycle) or self._open_cycle(end.cycle, position)
             assert cycle
@@ -136,12 +141,19 @@ class JoinStage(Stage):
         return output if position.is_replay else [*findings, *output]
 
     def _hear(self, end: PollEnd) -> list[Finding]:
-        if not (sites := self._roster.hear(end)):
+        sites, has_twin = self._roster.hear(end), self._twins.hear(end)
+        if sites:
+            detail = (
+                f"the sites {' and '.join(sites)} both run a {end.poller}, and are told apart by "
+                "their sites from the next cycle on: give each its own condor.label"
+            )
+        elif has_twin:
+            detail = (
+                f"two of {end.poller} run, and only one counts: stop one, or give each its own "
+                "condor.label, and each entry of [[pools]] its own site or name"
+            )
+        else:
             return []
-        detail = (
-            f"the sites {' and '.join(sites)} both run a {end.poller}, and are told apart by "
-            "their sites from the next cycle on: give each its own condor.label"
-        )
         return self._reports.note(end.cycle, FindingKind.NAME_CLASH, detail)
 
     def _rewind(self, now: float) -> list[Finding]:

@@ -1,25 +1,11 @@
 """The findings about polls: those that were dropped, and what a poller says of itself."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from jobtide.events import Finding, FindingKind, PollEnd
 from jobtide.runtime.schedule import MIN_SKEW_SECONDS
 
 _MAX_POLLERS = 100
-# A restart or a rolling update gives two polls in fewer cycles than this.
-_TWIN_CYCLES = 3
-
-
-@dataclass
-class _LatestPoll:
-    """A poller's first poll of its latest cycle."""
-
-    cycle: int
-    poll_id: str
-    # For how many cycles in a row before this one there was a second poll.
-    doubled_before: int = 0
-    is_doubled: bool = False
 
 
 class PollReports:
@@ -31,7 +17,6 @@ class PollReports:
         self.dropped_events = 0
         # By poller, the cycle of its last poll if that was stamped too early.
         self._behind: dict[str, int] = {}
-        self._latest: dict[str, _LatestPoll] = {}
 
     def is_ahead(self, end: PollEnd, epoch: float) -> bool:
         """Whether the poller's clock is too far ahead of the broker's to trust the cycle."""
@@ -58,23 +43,6 @@ class PollReports:
             if before != end.cycle:
                 detail = f"{end.poller}'s clock is {lag:.0f} s behind the broker's"
                 yield Finding(cycle=end.cycle, kind=FindingKind.CLOCK_SKEW, detail=detail)
-
-    def twins(self, end: PollEnd) -> list[Finding]:
-        """A finding if two processes keep polling under the end's name."""
-        last = self._latest.get(end.poller)
-        if last is None or last.cycle != end.cycle:
-            doubled = last.doubled_before + 1 if last and last.is_doubled else 0
-            if last or len(self._latest) < _MAX_POLLERS:
-                self._latest[end.poller] = _LatestPoll(end.cycle, end.poll_id, doubled)
-            return []
-        last.is_doubled |= last.poll_id != end.poll_id
-        if not last.is_doubled or last.doubled_before + 1 < _TWIN_CYCLES:
-            return []
-        detail = (
-            f"two of {end.poller} run, and only one counts in each cycle: stop one, or give each "
-            "its own condor.label, and each entry of [[pools]] its own site or name"
-        )
-        return self.note(end.cycle, FindingKind.NAME_CLASH, detail)
 
     def dropped(self, end: PollEnd, is_late: bool) -> list[Finding]:
         """The finding for a poll that was too late or too early, with `dropped_events`."""

@@ -4,6 +4,7 @@ import os
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from jobtide.events import Finding
 from jobtide.runtime.settings import Pool
@@ -23,9 +24,14 @@ class Site:
         slots = [slot(n, schedd, RemoteOwner=f"{owner}@example.org") for n in range(cores)]
         jobs = [job(n, schedd, Owner=owner) for n in range(cores)]
         self.cluster = Cluster({Pool(collector=pool, site=site): slots}, jobs, schedds=[schedd])
-        self.label = label
+        self.label, self.owner = label, owner
         base = f"collect.condor.{site}.{pool}"
         self.right = {f"{base}.metrics.cores": cores, f"{base}.owner.{owner}.cores": cores}
+
+    def poll(self, model, poller):
+        """As from one process, whose poll ids all begin alike."""
+        sent = model.poll(poller, self.cluster, model.now, self.label)
+        return [(at, replace(e, poll_id=f"{self.owner}-{e.poll_id}")) for at, e in sent]
 
 
 def run(model, sites, numbers, seed=0, restarts=False):
@@ -33,11 +39,7 @@ def run(model, sites, numbers, seed=0, restarts=False):
     chance = random.Random(seed)
     for number in numbers:
         model.now = NOW + 60 * number
-        polls = [
-            model.poll(poller, site.cluster, model.now, site.label)
-            for site in sites
-            for poller in POLLERS
-        ]
+        polls = [site.poll(model, poller) for site in sites for poller in POLLERS]
         for partition in range(model.count):
             for sent in chance.sample(polls, len(polls)):
                 model.append_all(each for each in sent if each[0] == partition)
@@ -123,12 +125,14 @@ def test_a_second_pool_of_one_name_and_site_is_refused(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_pollers_that_share_a_site_and_lack_labels_are_told_to_take_them(seed):
-    sites = [Site("lab", "ana", 3, pool="cm1"), Site("lab", "bob", 5, pool="cm2")]
-    model = Model(settings(), partitions=1)
-    run(model, sites, range(2), seed)
+def test_of_two_pollers_with_nothing_to_tell_them_apart_the_same_one_keeps_counting(seed):
+    first, second = Site("lab", "ana", 3), Site("lab", "bob", 5)
+    model = Model(settings())
+    run(model, [first, second], range(2), seed)
     assert not clashes(model)
-    run(model, sites, range(2, 5), seed)
+    run(model, [first, second], range(2, 8), seed)
     assert "its own condor.label" in clashes(model)[0]
-    both = sites[0].right | sites[1].right
-    assert all(cores(model, number).items() <= both.items() for number in range(5))
+    assert [cores(model, number) for number in range(3, 8)] == [first.right] * 5
+
+    run(model, [second], range(8, 11), seed)
+    assert cores(model, 10) == second.right
