@@ -10,6 +10,8 @@ from jobtide.processors.step_aggregator.stored import decode_job, encode_job
 _ENDED_SECONDS, _ENDED_BYTES = 7 * 86400, 8 << 20
 # As long as the history topic keeps the record that a lost node would correct.
 _LOST_SECONDS, _LOST_BYTES = 400 * 86400, 16 << 20
+# A job on lost nodes stays in the cycles for this many times `nodes.forget_seconds`.
+_UNHEARD_FACTOR = 24
 
 
 class _ArchivedJob(NamedTuple):
@@ -51,11 +53,13 @@ class _Archive:
 
 
 class JobTable:
-    """Each job's runs, by job key. `active` and `finished` are for reading only."""
+    """Each job's runs, by job key. The public attributes are for reading only."""
 
     def __init__(self) -> None:
         # The jobs that have an ACTIVE run.
         self.active: dict[str, JobRuns] = {}
+        # The finished jobs that may still run on their lost nodes.
+        self.unheard: dict[str, JobRuns] = {}
         # The others, in the order in which they finished, until they are archived or forgotten.
         self.finished: dict[str, JobRuns] = {}
         self._ended = _Archive(_ENDED_SECONDS, _ENDED_BYTES)
@@ -63,7 +67,7 @@ class JobTable:
 
     def get(self, key: str) -> JobRuns | None:
         """The job with this key. An archived one is among the finished ones again."""
-        if job := self.active.get(key) or self.finished.get(key):
+        if job := self.active.get(key) or self.unheard.get(key) or self.finished.get(key):
             return job
         if job := self._ended.take(key) or self._lost.take(key):
             self.finished[key] = job
@@ -72,11 +76,19 @@ class JobTable:
     def put(self, key: str, job: JobRuns) -> None:
         """Add a job, or move it after one of its runs has changed its state."""
         if job.is_active():
-            self.finished.pop(key, None)
-            self.active[key] = job
+            place = self.active
         else:
-            self.active.pop(key, None)
-            self.finished[key] = job
+            place = self.unheard if job.may_run_on_lost_nodes() else self.finished
+        for other in (self.active, self.unheard, self.finished):
+            if other is not place:
+                other.pop(key, None)
+        place[key] = job
+
+    def give_up_unheard(self, now: float, forget_seconds: float) -> None:
+        """Take the jobs whose nodes have been lost for too long as over."""
+        for key, job in list(self.unheard.items()):
+            if now - job.last_seen() > _UNHEARD_FACTOR * forget_seconds:
+                self.finished[key] = self.unheard.pop(key)
 
     def forget(self, key: str) -> None:
         """Drop an active job without a trace."""

@@ -4,6 +4,7 @@ Cgroups do not number a job's runs, and the nodes' spools can arrive in any orde
 of one run if they overlap by the nodes' clocks, or if they are seen to run at the same time.
 """
 
+import math
 from bisect import bisect_right
 
 from msgspec import Struct, field
@@ -71,6 +72,13 @@ class JobRuns(Struct):
         if self.latest.is_active():
             return self.latest
         return next((run for run in reversed(self.runs) if run.has_live_nodes(now)), None)
+
+    def may_run_on_lost_nodes(self) -> bool:
+        """Whether a Slurm job has lost nodes, and no other node has shown that it is over."""
+        run = self.latest
+        if run.scheduler != "slurm" or not run.has_lost_nodes():
+            return False
+        return not _was_over(run, math.inf, silence_seconds(None))
 
     def may_continue_lost_run(self, run: JobRun, late_seconds: float) -> bool:
         """Whether `run` came from a spool, and the spool of a lost node may yet join it."""

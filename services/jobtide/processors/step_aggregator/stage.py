@@ -194,6 +194,9 @@ class AggregatorStage(Stage):
         poll_id = new_id()
         error = self._release_moved_jobs(now)
         runs = [run for job in self.jobs.active.values() if (run := job.present_run(now))]
+        # Leaving these out would write zeros for cores that may be held.
+        self.jobs.give_up_unheard(now, self._settings.nodes.forget_seconds)
+        runs += [job.latest for key, job in self.jobs.unheard.items() if self._is_own(key)]
         usages = [usage for run in runs if (usage := job_usage(run, cycle, poll_id, now))]
         source = Source(kind="nodes", name=AGGREGATOR, site="", error=error, events=len(usages))
         end = PollEnd(
@@ -205,6 +208,9 @@ class AggregatorStage(Stage):
         )
         return [*usages, end]
 
+    def _is_own(self, key: str) -> bool:
+        return murmur2(key.encode(), self._partitions) == self._partition
+
     def _release_moved_jobs(self, now: float) -> str | None:
         """Forget the running jobs whose events go to another partition since some were added.
 
@@ -212,8 +218,7 @@ class AggregatorStage(Stage):
         """
         error = None
         for key, job in list(self.jobs.active.items()):
-            is_own = murmur2(key.encode(), self._partitions) == self._partition
-            if is_own or not job.latest.has_running_nodes():
+            if self._is_own(key) or not job.latest.has_running_nodes():
                 continue
             if now - job.last_seen() > self._late_seconds:
                 self.jobs.forget(key)

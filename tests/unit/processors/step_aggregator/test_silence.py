@@ -95,6 +95,35 @@ def test_job_shows_a_job_as_running_once_its_lost_node_has_returned():
     assert (summary.state, cores_and_coverage(model, 4140)) == ("running", (2, 100))
 
 
+def test_a_job_holds_its_cores_unmeasured_while_its_only_node_is_away_for_65_minutes():
+    model = play([Part("7", "a", 5, 5005)], {"a": (LEFT, BACK)}, 4140)
+    assert {cores_and_coverage(model, cycle) for cycle in range(180, BACK, 60)} == {(2, 0)}
+    assert cores_and_coverage(model, 4080) == (2, 100)
+
+
+@pytest.mark.parametrize(
+    ("other_node", "last_cycle"),
+    [
+        ([], 24 * 300),
+        # Its part was one step, so the job may go on.
+        ([end(70, 5, node="b", began=60)], 24 * 300 + 60),
+        ([end(70, 5, node="b")], 360),
+    ],
+)
+def test_a_job_on_a_lost_node_is_polled_until_a_bound_or_a_known_end(other_node, last_cycle):
+    aggregator = Aggregator(forget_seconds=300)
+    for at in (10, 40):
+        aggregator.send(sample(at, 5))
+    for event in other_node:
+        aggregator.send(event)
+    for at in (1000, 8000, 9000):
+        aggregator.wait_until(at)
+        aggregator.restart()
+    cycles = [each.cycle - NOW for each in aggregator.sent(JobUsage)]
+    assert cycles == list(range(60, last_cycle + 1, 60))
+    assert len(aggregator.sent(FinishedJob)) == 1
+
+
 def test_a_node_that_returns_after_a_year_and_a_restart_completes_the_record():
     aggregator = Aggregator()
     for event in (sample(10, 10, node="b", began=1), end(20, 20, began=0)):
