@@ -12,8 +12,8 @@ import threading
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from jobtide.bus.polls import publish_poll
-from jobtide.events import Job, Slot
+from jobtide.bus.encoded_polls import EncodedPoll, encode_answer, send_encoded
+from jobtide.events import Job, Slot, new_id
 from jobtide.runtime.services import POLLERS
 from jobtide.runtime.settings import Settings
 from jobtide.sources.condor.files import FileSource
@@ -65,9 +65,12 @@ def metric(process, name):
 
 
 def poll(deployment, source, cycle=NOW):
+    """What the pollers' outboxes do while Kafka answers."""
     for name in POLLERS:
-        publisher = deployment.publisher(name)
-        publish_poll(publisher, name, poll_of(name, source, deployment.settings), cycle)
+        poll_id = new_id()
+        answers = poll_of(name, source, deployment.settings)(cycle, poll_id)
+        encoded = EncodedPoll(cycle, poll_id, name, [encode_answer(*a, print) for a in answers])
+        send_encoded(deployment.publisher(name), encoded, None, 0)
 
 
 def released_code(folder):
