@@ -79,6 +79,13 @@ class Nodes(Section, frozen=True):
     forget_seconds: Seconds = 3600
 
 
+class Slurm(Section, frozen=True):
+    enabled: bool = False
+    url: Url | None = None
+    token_file: Word | None = None
+    timeout_seconds: Seconds | None = None
+
+
 class History(Section, frozen=True):
     backfill_days: Annotated[float, Meta(ge=0, le=10_000)] = 7
     request_attribute: Attribute = "RequestWalltime"
@@ -165,6 +172,7 @@ class Settings(Section, frozen=True):
     state_directory: Word | None = None
     condor: Condor = Condor()
     nodes: Nodes = Nodes()
+    slurm: Slurm = Slurm()
     queue: Queue = Queue()
     lifecycle: Lifecycle = Lifecycle()
     history: History = History()

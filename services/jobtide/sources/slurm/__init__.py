@@ -1,0 +1,1 @@
+"""How to read Slurm's controller and its accounting: by commands, or through slurmrestd."""

@@ -1,0 +1,100 @@
+"""What Slurm says of its jobs, nodes, shares and scheduler, in one form for every way of asking.
+
+None is unknown or not set. Times are Unix times. States are upper case and without flags.
+"""
+
+from msgspec import Struct
+
+
+class JobRecord(Struct, kw_only=True, gc=False):
+    """What the controller and the accounting both know of a job."""
+
+    # Unique among the jobs of one time, and the id in the job's cgroups.
+    raw_id: str
+    # As squeue prints it: 10, 10_4 or 4+1. A pending array's is shortened to 10_*.
+    display_id: str
+    state: str
+    array_job_id: str | None = None
+    array_task_id: int | None = None
+    het_job_id: str | None = None
+    het_offset: int | None = None
+    name: str | None = None
+    user: str | None = None
+    account: str | None = None
+    # A pending job can name several, with commas between them.
+    partition: str | None = None
+    qos: str | None = None
+    # A requeue sets it anew.
+    submit_epoch: int | None = None
+    # None until the run has started: it is never Slurm's estimate.
+    start_epoch: int | None = None
+    end_epoch: int | None = None
+    # The time for which the run has run, without suspensions.
+    elapsed_seconds: int | None = None
+    time_limit_seconds: int | None = None
+    # In Slurm's short form, such as node[01-04]. `hostlists.expand` gives the names.
+    node_list: str | None = None
+    # These four are totals of the job: allocated once it has started, and requested until then.
+    node_count: int | None = None
+    cpus: int | None = None
+    memory_bytes: int | None = None
+    gpus: int | None = None
+    exit_code: int | None = None
+    exit_signal: int | None = None
+    # The tasks that the record stands for. It is over 1 only for array tasks that never started.
+    task_count: int = 1
+
+
+class QueuedJob(JobRecord, kw_only=True):
+    """A job that the controller has, as squeue lists it. It keeps ended ones for MinJobAge."""
+
+    # Slurm's word for why it waits, such as Priority or JobHeldUser.
+    reason: str | None = None
+    is_held: bool = False
+    restarts: int | None = None
+
+
+class EndedRun(JobRecord, kw_only=True):
+    """One run that has ended, or a job that ended without running, as sacct lists it."""
+
+    suspended_seconds: int | None = None
+    # Of all its steps together. None if Slurm gathers no usage.
+    cpu_seconds: float | None = None
+    # The highest peak of any one task, and how many tasks its largest step had.
+    max_rss_bytes: int | None = None
+    max_tasks: int | None = None
+
+
+class Node(Struct, kw_only=True, gc=False):
+    """One node. It is listed once, however many partitions it is in."""
+
+    name: str
+    # In lower case, as sinfo names it: idle, mixed, allocated, draining, drained, down and so on.
+    state: str
+    is_responding: bool = True
+    partitions: tuple[str, ...] = ()
+    # As sinfo's A/I/O/T. The other CPUs are those that are neither allocated nor usable.
+    allocated_cpus: int
+    idle_cpus: int
+    other_cpus: int
+
+
+class Share(Struct, kw_only=True, gc=False):
+    """One association's fair share, as sshare lists it."""
+
+    account: str
+    # None for the account as a whole.
+    user: str | None = None
+    normalized_shares: float | None = None
+    effective_usage: float | None = None
+    fair_share: float | None = None
+
+
+class SchedulerStats(Struct, kw_only=True, gc=False):
+    """The controller's own health, from sdiag."""
+
+    last_cycle_seconds: float | None = None
+    last_backfill_seconds: float | None = None
+    server_threads: int | None = None
+    agent_queue: int | None = None
+    accounting_queue: int | None = None
