@@ -1,4 +1,4 @@
-"""The workload of the simulated clusters: which user's job runs in which slot at any time."""
+"""The users of the simulated clusters, and whose job runs in each slot of the HTCondor pool."""
 
 import zlib
 
@@ -33,7 +33,7 @@ USER_PROFILES = (
 
 
 class SimulatedJob(Struct, frozen=True):
-    """One running job of a simulated cluster."""
+    """One running job of the simulated pool."""
 
     number: int
     profile: UserProfile
