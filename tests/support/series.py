@@ -5,6 +5,7 @@ from jobtide.metrics.catalogue import kinds
 from jobtide.runtime.services import AGGREGATOR
 from jobtide.tools.collect import observe
 from tests.support.ads import NOW, Cluster, free_slot, job, settings, slot
+from tests.support.controller import FakeSlurm, pending, running
 
 
 def example_path(kind, series, name="ana"):
@@ -42,6 +43,9 @@ def full_cycle():
     ]
     observed = observe(Cluster(collector_ads, jobs), NOW, settings())
     observed.add(Source(kind="nodes", name=AGGREGATOR, site=""), [slurm_usage()])
+    queue = [running(7, gpus=1), pending(8), pending(9, is_held=True)]
+    for status, events in FakeSlurm(queue).poller().poll(NOW, "poll"):
+        observed.add(status, events)
     return observed
 
 

@@ -36,7 +36,7 @@ def open_outbox(context: Context, poller: str) -> "PollOutbox":
     """The poller's outbox, with its sender running."""
     settings, health = context.settings, context.health
     publisher = Publisher(context.service, settings, health)
-    name = f"poll-backlog-{settings.topics.prefix}{poller}"
+    name = f"poll-backlog-{settings.topics.prefix}{poller}".replace("/", "_")
     folder = claim_folder(settings.state_directory, name, "polls wait for Kafka")
     outbox = PollOutbox(publisher, poller, folder, settings, health)
     outbox.start()

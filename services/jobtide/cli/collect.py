@@ -6,15 +6,14 @@ from typing import Any
 import click
 
 from jobtide.cli.options import SOURCE, options, read_flags
-from jobtide.sources.selection import ad_source
-from jobtide.tools.collect import print_cycle
+from jobtide.tools.collect import polls_for, print_cycle
 
 
 @click.command()
-@options(*SOURCE, "now", "legacy")
+@options(*SOURCE, "slurm", "cluster", "now", "legacy")
 @click.option("--diff", is_flag=True, help="Show what the corrected rules change.")
 def collect(now: int | None, diff: bool, **flags: Any) -> int:
     """Poll once and print Graphite lines."""
     settings, given = read_flags(flags)
-    source = ad_source(settings, given)
-    return 0 if print_cycle(source, now or int(time.time()), settings, diff) else 1
+    polls = polls_for(settings, given, diff)
+    return 0 if print_cycle(polls, now or int(time.time()), settings, diff) else 1

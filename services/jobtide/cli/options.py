@@ -31,6 +31,7 @@ _OPTIONS = {
     "pool": click.option("--pool", metavar="HOST[:PORT]", help="The pool's collector."),
     "site": click.option("--site", metavar="NAME", help="The site in metric paths."),
     "demo": click.option("--demo", is_flag=True, default=None, help="Use a simulated cluster."),
+    "slurm": click.option("--slurm", is_flag=True, default=None, help="Read Slurm's controller."),
     "slots": click.option(
         "--slots", type=FILE, metavar="FILE", help="condor_status -json or -long."
     ),
@@ -73,6 +74,7 @@ _SETTING_OF_FLAG = {
     "cgroup_root": "nodes.cgroup_root",
     "sample_interval": "nodes.interval",
     "schedd": "lifecycle.schedd",
+    "slurm": "slurm.enabled",
 }
 SOURCE = ("pool", "site", "demo", "slots", "jobs")
 SERVICE = ("kafka", "interval", "health")

@@ -23,6 +23,7 @@ from jobtide.events.results import (
     Metric,
     PartialSums,
 )
+from jobtide.events.slurm import SlurmFigures, SlurmJob
 
 __all__ = [
     "CgroupEnd",
@@ -48,6 +49,8 @@ __all__ = [
     "PartialSums",
     "PollEnd",
     "Slot",
+    "SlurmFigures",
+    "SlurmJob",
     "Source",
     "SourceKey",
     "StepStats",

@@ -18,8 +18,16 @@ class FindingKind(StrEnum):
         member.meaning = meaning
         return member
 
-    SLOT_ONLY = ("slot_only", "A slot names a job that its schedd does not list as running")
-    JOB_ONLY = ("job_only", "A schedd lists a job as running, and no slot names it")
+    SLOT_ONLY = (
+        "slot_only",
+        "A slot names a job that its schedd does not list as running, or a cgroup is of a run "
+        "that Slurm's controller does not list",
+    )
+    JOB_ONLY = (
+        "job_only",
+        "A schedd lists a job as running, and no slot names it; or Slurm's controller does, and "
+        "not all its nodes report it",
+    )
     OVERUSE = (
         "overuse",
         "A job claims more CPU time than its cores can give, or more cores in use than its nodes "
@@ -37,18 +45,18 @@ class FindingKind(StrEnum):
     STALE_CGROUP = (
         "stale_cgroup",
         "A cgroup outlives its job: it has been empty for `nodes.stale_seconds`, or its schedd "
-        "has not listed the job for three cycles",
+        "or controller has not listed the job for three cycles",
     )
     UNKNOWN_CORES = (
         "unknown_cores",
-        "A Slurm job has no cpuset, so it is in no `cores` or `efficiency`",
+        "A Slurm job has no cpuset, so its `cores` and `efficiency` need the Slurm poller",
     )
     NODE_LOST = (
         "node_lost",
         "A node has been silent for `nodes.forget_seconds`. The job's record no longer waits for "
         "it, and is corrected if it returns",
     )
-    SOURCE_DOWN = ("source_down", "A collector or schedd did not answer, and why")
+    SOURCE_DOWN = ("source_down", "A collector, a schedd or Slurm did not answer, and why")
     POLLER_MISSING = ("poller_missing", "An expected poller ended no poll in the cycle")
     LATE_EVENTS = (
         "late_events",
@@ -81,7 +89,10 @@ class FindingKind(StrEnum):
         "Stored state could not be used, or a job passed a bound of the step aggregator, so the "
         "service went on without that part",
     )
-    NAME_CLASH = ("name_clash", "Two pollers claim one name; it says which setting to change")
+    NAME_CLASH = (
+        "name_clash",
+        "Two pollers claim one name, or one Slurm cluster has two; it says which setting to change",
+    )
     UNSTORABLE_METRIC = (
         "unstorable_metric",
         "carbon would refuse the path, which only the legacy rules make, or the value is over 1e30",

@@ -51,6 +51,10 @@ class JobEfficiency(Event, kw_only=True):
     memory_window_seconds: Count | None = None
     slots: Count | None = None
     suspended: bool = False
+    display_id: Text | None = None
+    name: Text | None = None
+    partition: Text | None = None
+    time_limit_seconds: Count | None = None
 
     def key(self) -> str:
         return job_key(self.scheduler, self.pool, self.job_id)

@@ -18,6 +18,7 @@ _T = TypeVar("_T")
 _NAMED_KINDS = (
     ("owner", kinds.OWNER, kinds.NOW_OWNER),
     ("account", kinds.ACCOUNT, kinds.NOW_ACCOUNT),
+    ("partition", kinds.PARTITION, kinds.NOW_PARTITION),
     ("schedd", kinds.SCHEDD, None),
 )
 
@@ -82,7 +83,7 @@ class _Batch(NamedTuple):
 def add_jobs(sums: Sums, origin: str, jobs: Iterable[JobEfficiency], rules: Rules) -> None:
     """Add the jobs to every kind of group except hosts, of which a job can have several."""
     # Each job is read once, and not once for each kind of group.
-    names = attrgetter("site", "pool", "owner", "account", "schedd")
+    names = attrgetter("site", "pool", "owner", "account", "partition", "schedd")
     batches = [_Batch(each[0], _lifetime(each), _present(each)) for each in _grouped(jobs, names)]
     for of_pool in _grouped(batches, attrgetter("first.site", "first.pool")):
         first = of_pool[0].first

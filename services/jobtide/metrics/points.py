@@ -1,18 +1,19 @@
 """The last step of the rules: it turns a whole cycle's sums into the points to write."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec import Struct
 
 from jobtide.events import Finding, FindingKind, Source
+from jobtide.events.slurm import SLURM_CALLS
 from jobtide.metrics.catalogue.lookup import group_size, in_units, kind_at, series_count
 from jobtide.metrics.group_paths import source_path
 from jobtide.metrics.paths import path_part
 from jobtide.metrics.rules import Rules
 from jobtide.metrics.slot_totals import SLOT_COUNTS, UNCOUNTED
+from jobtide.metrics.slurm_views import SLURM_BASE, answered_calls, written_slurm_groups
 from jobtide.metrics.sums import SeriesGroup, Sums
-from jobtide.runtime.services import AGGREGATOR
 
 OTHER = "_other"
 
@@ -28,9 +29,12 @@ class Point(Struct, gc=False):
     series: str = ""
 
 
-def answered_origins(sources: Iterable[Source]) -> set[str]:
-    """The origins whose groups are complete: the pools, and the aggregator, that answered."""
-    return {each.name for each in sources if not each.error and each.kind in ("collector", "nodes")}
+def answered_origins(sources: Collection[Source]) -> set[str]:
+    """The origins whose groups are complete: the pools, aggregator and calls that answered."""
+    named = {
+        each.name for each in sources if not each.error and each.kind in ("collector", "nodes")
+    }
+    return named | answered_calls(sources)
 
 
 def points(sums: Sums, sources: Iterable[Source], rules: Rules) -> Iterator[Point]:
@@ -41,14 +45,14 @@ def points(sums: Sums, sources: Iterable[Source], rules: Rules) -> Iterator[Poin
     """
     sources = list(sources)
     prefix = rules.settings.graphite.prefix
-    # The old script knew no Slurm, so the aggregator's groups always follow the default rules.
+    # The old script knew no Slurm, so Slurm's groups always follow the default rules.
     default_rules = Rules(rules.settings)
     written = _written_groups(sums, answered_origins(sources), rules)
     if rules.limits_series:
         _fold_smallest_groups(written, rules.settings.metrics.max_series)
     for (origin, base, kind, name), totals in written.items():
         path = f"{prefix}.{base}.{kind}.{name}" if name else f"{prefix}.{base}.{kind}"
-        group_rules = default_rules if origin == AGGREGATOR else rules
+        group_rules = default_rules if base.startswith(SLURM_BASE) else rules
         for series, value in group_rules.finish(kind, in_units(totals)).items():
             yield Point(f"{path}.{series}", value, origin, kind, series)
     if rules.writes_source_health:
@@ -65,11 +69,11 @@ def _written_groups(sums: Sums, answered: set[str], rules: Rules) -> Sums:
     uncounted = set()
     for group, totals in sums.items():
         origin, base, kind, name = group
-        if not totals or origin not in answered:
+        if not totals or origin not in answered or base.startswith(SLURM_BASE):
             continue
         if kind == UNCOUNTED:
             uncounted.add((base, name))
-        elif origin == AGGREGATOR or rules.writes_kind(kind):
+        elif rules.writes_kind(kind):
             first_origin = origin_by_base.setdefault(base, origin)
             one = group if origin == first_origin else group._replace(origin=first_origin)
             # The totals are shared with `sums` until they have to change.
@@ -80,6 +84,7 @@ def _written_groups(sums: Sums, answered: set[str], rules: Rules) -> Sums:
         for group, totals in merged.items():
             if (group.base, group.kind) in uncounted:
                 merged[group] = {n: value for n, value in totals.items() if n not in SLOT_COUNTS}
+    merged.update(written_slurm_groups(sums, answered))
     return merged
 
 
@@ -112,7 +117,7 @@ def _source_health(sources: list[Source], prefix: str) -> Iterator[Point]:
         if source.kind == "nodes":
             path = f"{prefix}.{source_path(source.kind, source.name)}"
             yield Point(f"{path}.up", int(not source.error))
-        elif source.kind in ("collector", "schedd"):
+        elif source.kind in ("collector", "schedd", *SLURM_CALLS):
             by_path[f"{prefix}.{source_path(source.kind, path_part(source.name))}"].append(source)
     for path, daemons in by_path.items():
         is_up = not any(daemon.error for daemon in daemons)

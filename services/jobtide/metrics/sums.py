@@ -25,11 +25,15 @@ class Sums(dict[SeriesGroup, Totals]):
         """Merge the totals into the group's, each in the way that the catalogue declares."""
         if (merged := self.get(group)) is None:
             self[group] = dict(totals)
-            return
-        for name, value in totals.items():
-            if name not in merged:
-                merged[name] = value
-            elif merges_by_maximum(name):
-                merged[name] = max(merged[name], value)
-            else:
-                merged[name] += value
+        else:
+            merge_into(merged, totals)
+
+
+def merge_into(merged: Totals, totals: Mapping[str, float]) -> None:
+    for name, value in totals.items():
+        if name not in merged:
+            merged[name] = value
+        elif merges_by_maximum(name):
+            merged[name] = max(merged[name], value)
+        else:
+            merged[name] += value

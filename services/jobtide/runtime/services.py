@@ -7,7 +7,7 @@ from msgspec import Struct
 # What `doctor` can check for a service, beside its topics and group.
 Check = Literal["pools", "history", "carbon", "cgroups", "state"]
 # What a deployment can have. History is kept by one that is on a real broker and never ends.
-Feature = Literal["pools", "nodes", "simulator", "carbon", "kept_history"]
+Feature = Literal["pools", "nodes", "slurm", "simulator", "carbon", "kept_history"]
 
 # The consumer loop publishes these for every service that has a group.
 _LOOP_TOPICS = ("findings", "dead-letters")
@@ -58,6 +58,7 @@ _SERVICE_FLAGS = ("kafka", "interval", "health")
 _POLLER_FLAGS = (*_POOL_FLAGS, "slots", "jobs", *_SERVICE_FLAGS, "once", "print")
 
 AGGREGATOR = "step-aggregator"
+SLURM_POLLER = "slurm-poller"
 
 # In the order in which data flows.
 _TABLE = (
@@ -91,6 +92,15 @@ _TABLE = (
         writes=("findings", "history"),
         checks=("pools", "history", "state"),
         needs=("pools", "kept_history"),
+    ),
+    Service(
+        name=SLURM_POLLER,
+        summary="Publish a Slurm cluster's jobs, queue, nodes and shares, each cycle.",
+        entry_point="jobtide.producers.slurm_poller.service:run",
+        flags=("slurm", "cluster", "site", "demo", *_SERVICE_FLAGS, "state", "once", "print"),
+        writes=("observations",),
+        needs=("slurm",),
+        ends_polls=True,
     ),
     Service(
         name="node-watcher",
@@ -131,7 +141,7 @@ _TABLE = (
         name="processor",
         summary="Join slots and jobs, and publish efficiency and metrics.",
         entry_point="jobtide.processors.processor.service:run",
-        flags=(*_POOL_FLAGS, *_SERVICE_FLAGS, "legacy"),
+        flags=(*_POOL_FLAGS, "slurm", *_SERVICE_FLAGS, "legacy"),
         reads=("observations", "lifecycle", "internal.sums"),
         writes=("efficiency", "metrics", "internal.sums"),
         group="processor",

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from jobtide.runtime.services import Feature, services_for
+from jobtide.runtime.services import SLURM_POLLER, Feature, services_for
 
 Positive = Annotated[int, Meta(gt=0, le=10**9)]
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
@@ -25,6 +25,10 @@ def split_address(address: str, default_port: int | None = None) -> tuple[str, i
     if not (host and port.isdecimal() and int(port) < 65536) or "/" in host:
         raise ValueError(f"{address!r} is not HOST:PORT")
     return host.strip("[]"), int(port)
+
+
+def slurm_poller_name(cluster: str | None) -> str:
+    return f"{SLURM_POLLER}:{cluster}" if cluster else SLURM_POLLER
 
 
 class Section(Struct, frozen=True, kw_only=True):
@@ -198,6 +202,9 @@ class Settings(Section, frozen=True):
         return self.condor.timeout_seconds or max(self.interval / 3, 2)
 
     def poller_name(self, service: str) -> str:
+        """Its name in a PollEnd. Each Slurm cluster has a poller of its own, and so labels it."""
+        if service == SLURM_POLLER:
+            return slurm_poller_name(self.nodes.cluster)
         return f"{service}:{self.condor.label}" if self.condor.label else service
 
     @property
@@ -209,8 +216,9 @@ class Settings(Section, frozen=True):
         """What the settings say that this deployment has."""
         has: dict[Feature, bool] = {
             # With nothing set at all, the pools are named only in the pollers' own flags.
-            "pools": self.demo or bool(self.pools) or not self.has_nodes,
+            "pools": self.demo or bool(self.pools) or not (self.has_nodes or self.slurm.enabled),
             "nodes": self.has_nodes,
+            "slurm": self.slurm.enabled or (self.demo and not self.legacy),
             "simulator": self.demo,
             "carbon": bool(self.graphite.address),
         }
@@ -219,7 +227,7 @@ class Settings(Section, frozen=True):
     def pollers_for(self, features: set[Feature]) -> tuple[str, ...]:
         """The names in the PollEnds of a deployment with these features."""
         return tuple(
-            self.poller_name(service.name) if "pools" in (service.needs or ()) else service.name
+            service.name if service.group else self.poller_name(service.name)
             for service in services_for(features)
             if service.ends_polls
         )

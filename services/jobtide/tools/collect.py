@@ -4,7 +4,7 @@ import gc
 import logging
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -15,9 +15,11 @@ from jobtide.metrics.legacy import LegacyRules, rules_for
 from jobtide.metrics.paths import line, number
 from jobtide.metrics.points import points, source_findings
 from jobtide.metrics.rules import Rules
+from jobtide.runtime.context import Options
 from jobtide.runtime.services import POLLERS, SERVICES
 from jobtide.runtime.settings import Settings
 from jobtide.sources.condor.interface import AdSource
+from jobtide.sources.selection import ad_source
 
 if TYPE_CHECKING:
     from jobtide.bus.polls import Poll
@@ -29,11 +31,28 @@ _LOGGED_KINDS = (FindingKind.ODD_AD, FindingKind.OVERUSE, FindingKind.DUPLICATE_
 _LOGGED_OF_EACH_KIND = 3
 
 
-def print_cycle(source: AdSource, cycle: int, settings: Settings, as_diff: bool) -> bool:
+def polls_for(settings: Settings, options: Options, as_diff: bool) -> list["Poll"]:
+    """The poll of each poller that the settings and flags call for. Raises InputError."""
+    polls = []
+    has_files = bool(options.slots or options.jobs)
+    if has_files or settings.demo or settings.pools or not settings.slurm.enabled:
+        source = ad_source(settings, options)
+        polls += [poll_of(poller, source, settings) for poller in POLLERS]
+    # The simulated cluster has no part in a file's lines, or in a comparison with the old script.
+    if settings.slurm.enabled or ("slurm" in settings.features and not (has_files or as_diff)):
+        from jobtide.producers.slurm_poller.poller import SlurmPoller, cluster_names
+        from jobtide.producers.slurm_poller.stand_in import slurm_source
+
+        site, cluster = cluster_names(settings, options.site)
+        polls.append(SlurmPoller(slurm_source(settings), site, cluster).poll)
+    return polls
+
+
+def print_cycle(polls: Iterable["Poll"], cycle: int, settings: Settings, as_diff: bool) -> bool:
     """Poll once, and print the lines or how the legacy ones differ. False if a source failed."""
     # This short run makes no reference cycles, and looking for them would take a third of it.
     gc.disable()
-    observed = observe(source, cycle, settings)
+    observed = _observe(polls, cycle)
     for finding in source_findings(observed.sources, cycle):
         log.warning("%s", finding.detail)
     if as_diff:
@@ -56,9 +75,14 @@ def poll_of(poller: str, source: AdSource, settings: Settings) -> "Poll":
 
 
 def observe(source: AdSource, cycle: int, settings: Settings) -> Observed:
+    """One cycle of the HTCondor pollers."""
+    return _observe([poll_of(poller, source, settings) for poller in POLLERS], cycle)
+
+
+def _observe(polls: Iterable["Poll"], cycle: int) -> Observed:
     observed = Observed(cycle)
-    for poller in POLLERS:
-        for status, events in poll_of(poller, source, settings)(cycle, "collect"):
+    for poll in polls:
+        for status, events in poll(cycle, "collect"):
             observed.add(status, events)
     return observed
 

@@ -5,6 +5,7 @@ group of series, such as those of one owner.
 
     job_series     the series of slots and running jobs
     status_series  the series of queues, shares, daemons and sources
+    slurm_series   the series that only Slurm's controller gives
     kinds          the kinds of group
     entries        what an entry can say
     lookup         what the services ask, also about names that only a later release declares

@@ -13,6 +13,7 @@ Totals = dict[str, float]
 SCHEDULER_PARTS = {"htcondor": "condor", "slurm": "slurm"}
 ALL_SCHEDULERS = frozenset(SCHEDULER_PARTS)
 HTCONDOR_ONLY = frozenset({"htcondor"})
+SLURM_ONLY = frozenset({"slurm"})
 
 
 class GroupKind(Struct, frozen=True):

@@ -1,8 +1,10 @@
 """The series that come from the join: those of slots, and of running jobs."""
 
-from jobtide.metrics.catalogue import kinds
+from jobtide.metrics.catalogue import kinds, slurm_series
 from jobtide.metrics.catalogue.entries import (
+    ALL_SCHEDULERS,
     HTCONDOR_ONLY,
+    SLURM_ONLY,
     Aggregation,
     ClosingZero,
     Merge,
@@ -19,9 +21,17 @@ SLOTS = (
         for state in SLOT_STATES
     ),
     *(
-        Series(state, (kinds.CPUS,), "cores", "The slots' CPUs by state", in_legacy=True)
+        Series(
+            state,
+            (kinds.CPUS,),
+            "cores",
+            "CPUs by state",
+            schedulers=ALL_SCHEDULERS if state in slurm_series.CPU_STATES else HTCONDOR_ONLY,
+            in_legacy=True,
+        )
         for state in CPU_STATES
     ),
+    Series("Down", (kinds.CPUS,), "cores", "CPUs by state", schedulers=SLURM_ONLY),
     Series(
         "Running",
         (kinds.OWNER, kinds.ACCOUNT),
@@ -46,7 +56,7 @@ SLOTS = (
     ),
 )
 
-_JOB_KINDS = (kinds.POOL, kinds.OWNER, kinds.ACCOUNT, kinds.HOST, kinds.SCHEDD)
+_JOB_KINDS = (kinds.POOL, kinds.OWNER, kinds.ACCOUNT, kinds.PARTITION, kinds.HOST, kinds.SCHEDD)
 JOBS = (
     Series(
         "cores",
@@ -114,24 +124,31 @@ JOIN = (
         "jobs",
         "The joined jobs",
         details="In HTCondor a slot names them, and their schedd lists them "
-        "with JobStatus 2, 6 or 7",
+        "with JobStatus 2, 6 or 7. In Slurm all their nodes report them",
     ),
     Series(
         "slot_only",
         (kinds.JOIN,),
         "jobs",
-        "Jobs that a slot names, though their schedd answered without them",
-        details="A few are normal: the collector lags",
-        schedulers=HTCONDOR_ONLY,
+        "Jobs that a slot or a cgroup names, though their schedd or controller answered "
+        "without them",
+        details="A few are normal: the collector and the watchers lag",
     ),
     Series(
         "job_only",
         (kinds.JOIN,),
         "jobs",
-        "Jobs that a schedd lists as running and no slot names",
+        "Jobs that a schedd or controller lists as running, and that no slot or cgroup names",
         details="Jobs that flocked to a pool you do not poll are among them. Scheduler, local and "
         "grid universe jobs are not counted",
-        schedulers=HTCONDOR_ONLY,
+    ),
+    Series(
+        "unwatched",
+        (kinds.JOIN,),
+        "jobs",
+        "Jobs that the controller lists, and that some or all of their nodes do not report",
+        details="They include `job_only`",
+        schedulers=SLURM_ONLY,
     ),
     UNKNOWN_JOBS,
     Series(
@@ -145,14 +162,16 @@ JOIN = (
         "coverage",
         (kinds.JOIN,),
         "percent",
-        "The share of `matched` in `matched`, `slot_only` and `unknown` together",
+        "The share of `matched` in `matched`, `slot_only`, `unknown` and `unwatched` together",
         details="In HTCondor these are the jobs that slots name. It is 100 when there are none",
-        derivation=Percent("matched", ("matched", "slot_only", "unknown"), of_nothing=100),
+        derivation=Percent(
+            "matched", ("matched", "slot_only", "unknown", "unwatched"), of_nothing=100
+        ),
         aggregation=Aggregation.MIN,
     ),
 )
 
-_NOW_KINDS = (kinds.NOW_POOL, kinds.NOW_OWNER, kinds.NOW_ACCOUNT)
+_NOW_KINDS = (kinds.NOW_POOL, kinds.NOW_OWNER, kinds.NOW_ACCOUNT, kinds.NOW_PARTITION)
 NOW = (
     Series(
         "cores_used",
@@ -183,14 +202,14 @@ NOW = (
         _NOW_KINDS,
         "bytes",
         "Memory held by the jobs that count in `memory_used_bytes`",
-        details="The slot's `Memory`, or Slurm's limit",
+        details="The slot's `Memory`, or a Slurm job's limit, else its allocation",
     ),
     Series(
         "gpus_held",
         _NOW_KINDS,
         "GPUs",
         "GPUs that jobs hold",
-        details="The slots' `GPUs`, or those in a Slurm job's environment",
+        details="The slots' `GPUs`, or those in a Slurm job's environment, else its allocation",
         closing_zero=ClosingZero.NEEDS_JOBS,
     ),
     Series(

@@ -8,7 +8,7 @@ a new entry must agree with it.
 
 from functools import lru_cache
 
-from jobtide.metrics.catalogue import job_series, status_series
+from jobtide.metrics.catalogue import job_series, slurm_series, status_series
 from jobtide.metrics.catalogue.entries import GroupKind, Merge, Percent, Series, Totals
 from jobtide.runtime.settings import GroupSwitch
 
@@ -21,6 +21,7 @@ TABLES: dict[str, tuple[Series, ...]] = {
     "now": job_series.NOW,
     "from-collector": status_series.FROM_COLLECTOR,
     "from-schedds": status_series.FROM_SCHEDDS,
+    "from-controller": slurm_series.FROM_CONTROLLER,
 }
 SERIES = tuple(series for table in TABLES.values() for series in table)
 KINDS = {kind.path: kind for series in SERIES for kind in series.kinds}

@@ -45,8 +45,15 @@ FROM_COLLECTOR = (
         (kinds.PRIORITY_USER,),
         "number",
         "The user's effective priority, of which the lower goes first",
+        schedulers=HTCONDOR_ONLY,
     ),
-    Series("factor", (kinds.PRIORITY_USER,), "number", "The user's priority factor"),
+    Series(
+        "factor",
+        (kinds.PRIORITY_USER,),
+        "number",
+        "The user's priority factor",
+        schedulers=HTCONDOR_ONLY,
+    ),
     Series(
         "quota",
         (kinds.PRIORITY_GROUP,),
@@ -68,6 +75,7 @@ FROM_COLLECTOR = (
         "weighted slots",
         "Slots in use",
         details="A group's include its subgroups', as in `condor_userprio -grouprollup`",
+        schedulers=HTCONDOR_ONLY,
     ),
     Series(
         "duty_percent",
@@ -92,22 +100,22 @@ FROM_COLLECTOR = (
     Series("machines", (kinds.STRANDED,), "slots", "Partitionable slots that have stranded CPUs"),
 )
 
-_QUEUE_KINDS = (kinds.QUEUE_TOTAL, kinds.QUEUE_OWNER)
+_FACTORY_KINDS = (kinds.QUEUE_TOTAL, kinds.QUEUE_OWNER)
 FROM_SCHEDDS = (
     *(
         Series(
             state,
-            _QUEUE_KINDS,
+            kinds.QUEUES,
             "jobs",
-            "Jobs in that state, as `condor_q` counts them",
-            details="`running` includes suspended and transferring ones",
+            "Jobs in that state, as `condor_q` or `squeue` counts them",
+            details="`running` includes suspended, transferring and completing ones",
         )
         for state in QUEUE_STATES
     ),
     *(
         Series(
             f"mean_{state}_seconds",
-            _QUEUE_KINDS,
+            kinds.QUEUES,
             "seconds",
             "How long the waiting jobs have been in that state, on average",
             derivation=Mean(f"total_{state}_seconds", f"timed_{state}", beside="running"),
@@ -117,7 +125,7 @@ FROM_SCHEDDS = (
     *(
         Series(
             f"longest_{state}_seconds",
-            _QUEUE_KINDS,
+            kinds.QUEUES,
             "seconds",
             "The longest time that a waiting job has been in that state",
             merge=Merge.MAX,
@@ -126,17 +134,19 @@ FROM_SCHEDDS = (
     ),
     Series(
         "unmaterialized",
-        _QUEUE_KINDS,
+        _FACTORY_KINDS,
         "jobs",
         "Jobs that factories have yet to make",
         details="They are not in `idle`. An owner has it only while there are some",
+        schedulers=HTCONDOR_ONLY,
     ),
     Series(
         "unmaterialized_held",
-        _QUEUE_KINDS,
+        _FACTORY_KINDS,
         "jobs",
         "Jobs that held or failed factories have yet to make",
         details="They are in neither `held` nor `unmaterialized`",
+        schedulers=HTCONDOR_ONLY,
     ),
     Series("jobs", (kinds.QUEUE_HOLD_CODE,), "jobs", "Held jobs by `HoldReasonCode`"),
 )
@@ -155,15 +165,13 @@ SOURCES = (
         (kinds.SOURCE,),
         "seconds",
         "How long the source took to answer or fail",
-        schedulers=HTCONDOR_ONLY,
         aggregation=Aggregation.MAX,
     ),
     Series(
         "ads",
         (kinds.SOURCE,),
         "ads",
-        "Slots, or running jobs, in the source's answer",
+        "Slots, running jobs, nodes or shares in the source's answer",
         details="Not written when it is down",
-        schedulers=HTCONDOR_ONLY,
     ),
 )

@@ -17,7 +17,7 @@ from jobtide.metrics.catalogue import kinds
 from jobtide.metrics.job_totals import add_hosts, add_jobs
 from jobtide.metrics.join.job_only import job_only_findings
 from jobtide.metrics.join.measure import apply_measurement, kernel_measurement
-from jobtide.metrics.join.observed import Joined, Observed
+from jobtide.metrics.join.observed import ORPHAN_CYCLES, Joined, Observed
 from jobtide.metrics.join.present_use import apply_present_use, covers_run
 from jobtide.metrics.pool_status import add_figures, add_stranded
 from jobtide.metrics.rules import OwnerAndAccount, Rules
@@ -27,8 +27,6 @@ from jobtide.metrics.sums import SeriesGroup
 
 _JOIN_COUNTS = ("matched", "slot_only", "job_only", "unknown", "overuse")
 _SUSPENDED = 7
-# A cgroup that lacks its job for fewer cycles may be of a job that ended just before the poll.
-_ORPHAN_CYCLES = 3
 
 
 def join_condor(observed: Observed, rules: Rules, joined: Joined) -> None:
@@ -94,7 +92,7 @@ class _CondorJoin:
             if has_left_queue and not usage.silent_nodes:
                 cycles = self._observed.orphans.get(job_id, 0) + 1
                 self._joined.orphans[job_id] = cycles
-                if cycles == _ORPHAN_CYCLES:
+                if cycles == ORPHAN_CYCLES:
                     detail = f"its cgroup on {usage.nodes[0]} outlives the job"
                     self._report(FindingKind.STALE_CGROUP, usage.cluster, job_id, detail)
 

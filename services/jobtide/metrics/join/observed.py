@@ -9,6 +9,9 @@ from typing import TypeVar, cast
 from jobtide.events import Event, Finding, JobEfficiency, Observation, Source
 from jobtide.metrics.sums import Sums
 
+# A cgroup that lacks its job for fewer cycles may be of a job that ended just before the poll.
+ORPHAN_CYCLES = 3
+
 _O = TypeVar("_O", bound=Observation)
 
 
@@ -41,5 +44,5 @@ class Joined:
     efficiencies: list[JobEfficiency] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     sums: Sums = field(default_factory=Sums)
-    # For how many cycles each HTCondor cgroup has been without its job.
+    # For how many cycles each cgroup has been without its job, or Slurm job without its cgroups.
     orphans: dict[str, int] = field(default_factory=dict)

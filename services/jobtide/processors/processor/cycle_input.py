@@ -16,13 +16,16 @@ from jobtide.events import (
     PollEnd,
     Source,
 )
+from jobtide.events.slurm import SLURM_CALLS
 from jobtide.metrics.join import Observed
 from jobtide.processors.processor.received import ReceivedPoll
-from jobtide.processors.processor.roster import site_of
+from jobtide.processors.processor.roster import is_slurm_poller, site_of
 from jobtide.runtime.services import AGGREGATOR
 
 # The sources whose name is a pool's.
 POOL_KINDS = ("collector", "status")
+# The sources that are told from their namesakes by their site.
+SITE_KINDS = (*POOL_KINDS, *SLURM_CALLS)
 
 
 class _Answer(NamedTuple):
@@ -48,7 +51,8 @@ class CycleInput:
         """One input for all, or one for each site if two sites have pools of one name."""
         by_site: defaultdict[str, list[_Answer]] = defaultdict(list)
         if self._has_namesakes():
-            sites = {end.poller: site_of(end) for end in self.ends}
+            # A Slurm poller stays with the aggregator, which has no site.
+            sites = {e.poller: "" if is_slurm_poller(e.poller) else site_of(e) for e in self.ends}
             for answer in self._answers:
                 by_site[sites[answer.end.poller]].append(answer)
         else:

@@ -2,12 +2,14 @@
 
 from jobtide.events import Event, Finding, FindingKind, Metric, Source
 from jobtide.events.field_types import MAX_AMOUNT
+from jobtide.metrics.join.slurm_clashes import clash_findings
 from jobtide.metrics.legacy import rules_for
 from jobtide.metrics.points import Point, answered_origins, points, source_findings
+from jobtide.metrics.slurm_views import SLURM_BASE
 from jobtide.metrics.sums import Sums
 from jobtide.processors.processor.closing_zeros import ClosingZeros
 from jobtide.processors.processor.cycle_sums import CycleSums
-from jobtide.processors.processor.roster import missing_pollers
+from jobtide.processors.processor.roster import is_slurm_poller, missing_pollers
 from jobtide.runtime.services import AGGREGATOR
 from jobtide.runtime.settings import Settings
 
@@ -27,9 +29,12 @@ class CyclePoints:
         """The findings and metrics of a cycle for which every partition has sent its sums."""
         disputed = cycle.disputed()
         if AGGREGATOR in disputed:
-            # Slurm's series are then a gap. HTCondor's jobs still have their schedd's figures.
+            # Jobs still have the figures of their schedd, or of Slurm's controller.
             disputed.remove(AGGREGATOR)
             cycle.fail("some partitions lack its poll", kind="nodes")
+        for poller in list(filter(is_slurm_poller, disputed)):
+            disputed.remove(poller)
+            cycle.fail_slurm_poller(poller, "the partitions do not all have the same poll of it")
         if disputed:
             detail = (
                 f"cycle {number} is a gap: its partitions differ in {', '.join(disputed[:20])}. "
@@ -37,7 +42,8 @@ class CyclePoints:
             )
             return [Finding(cycle=number, kind=FindingKind.CYCLE_GAP, detail=detail)]
         sources = list(cycle.sources.values())
-        events: list[Event] = list(source_findings(sources, number))
+        events: list[Event] = [*source_findings(sources, number)]
+        events += clash_findings(cycle.sums, number)
         for poller in sorted(missing_pollers(self._expected, cycle.polls[0])):
             detail = f"{poller} ended no poll in cycle {number}"
             events.append(Finding(cycle=number, kind=FindingKind.POLLER_MISSING, detail=detail))
@@ -78,9 +84,8 @@ class CyclePoints:
             for each in sources
             if each.kind == "collector" and not each.error
         )
-        return [
-            each for each in zeros if each.origin == AGGREGATOR or each.path.startswith(answered)
-        ]
+        answered += (f"{self._prefix}.{SLURM_BASE}",)
+        return [each for each in zeros if each.path.startswith(answered)]
 
 
 def gap(number: int, cycle: CycleSums) -> Finding:

@@ -7,9 +7,13 @@ from itertools import chain
 from msgspec.structs import replace
 
 from jobtide.events import PartialSums, Source
+from jobtide.events.slurm import SLURM_CALLS
 from jobtide.metrics.sums import Sums
-from jobtide.processors.processor.cycle_input import POOL_KINDS
+from jobtide.processors.processor.cycle_input import SITE_KINDS
 from jobtide.processors.processor.packed_sums import PACKED, Row
+from jobtide.processors.processor.roster import without_site
+from jobtide.runtime.services import SLURM_POLLER
+from jobtide.runtime.settings import slurm_poller_name
 
 
 @dataclass
@@ -26,7 +30,7 @@ class CycleSums:
     )
     # The polls that each whole partition used.
     polls: dict[int, dict[str, str]] = field(default_factory=dict)
-    # By kind, name and, for a pool, site.
+    # By kind, name and, for a pool or a cluster, site.
     sources: dict[tuple[str, str, str], Source] = field(default_factory=dict)
     sums: Sums = field(default_factory=Sums)
 
@@ -46,7 +50,7 @@ class CycleSums:
                 self.sums.add(*row)
 
     def _add_source(self, source: Source) -> None:
-        key = source.kind, source.name, source.site if source.kind in POOL_KINDS else ""
+        key = source.kind, source.name, source.site if source.kind in SITE_KINDS else ""
         known = self.sources.setdefault(key, source)
         if source.error and not known.error:
             self.sources[key] = source
@@ -56,6 +60,15 @@ class CycleSums:
         for key, source in self.sources.items():
             if kind in (None, source.kind) and not source.error:
                 self.sources[key] = replace(source, error=error)
+
+    def fail_slurm_poller(self, poller: str, error: str) -> None:
+        """Mark that poller's sources as failed. One without a label has those of no other."""
+        pollers = {without_site(name) for polls in self.polls.values() for name in polls}
+        for key, source in self.sources.items():
+            if source.kind in SLURM_CALLS and not source.error:
+                labelled = slurm_poller_name(source.name)
+                if without_site(poller) == (labelled if labelled in pollers else SLURM_POLLER):
+                    self.sources[key] = replace(source, error=error)
 
     def missing(self) -> list[int]:
         """The partitions whose sums have not arrived."""

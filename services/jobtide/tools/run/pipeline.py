@@ -45,6 +45,8 @@ def run_pipeline(settings: Settings, options: Options, cycles: int | None) -> bo
         settings = replace(settings, demo=False)
     is_embedded = "bootstrap.servers" not in settings.kafka
     features: set[Feature] = settings.features | ({"pools"} if has_files else set())
+    if is_embedded and settings.slurm.enabled and not settings.demo:
+        features.discard("nodes")  # No watcher can reach that broker.
     # On the embedded broker the history cursors would move past events that nobody keeps.
     if not (is_embedded or has_files or cycles):
         features.add("kept_history")

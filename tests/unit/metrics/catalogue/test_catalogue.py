@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import pytest
 
+from jobtide.events.slurm import SLURM_CALLS
 from jobtide.metrics.catalogue import kinds
 from jobtide.metrics.catalogue.entries import SCHEDULER_PARTS, Merge
 from jobtide.metrics.catalogue.lookup import (
@@ -37,7 +38,8 @@ def written(**values):
         group_path, _, series = point.path.removeprefix("collect.").rpartition(".")
         group = parse_group(group_path)
         if isinstance(group, SourcePath):
-            found.add(("slurm" if group.kind == "nodes" else "htcondor", kinds.SOURCE.path, series))
+            is_slurm = group.kind in ("nodes", *SLURM_CALLS)
+            found.add(("slurm" if is_slurm else "htcondor", kinds.SOURCE.path, series))
         else:
             found.add((SCHEDULER_OF_PART[group.pool.scheduler], group.kind, series))
     return found

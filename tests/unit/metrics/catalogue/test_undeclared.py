@@ -31,22 +31,22 @@ def test_an_undeclared_total_is_added_unless_it_is_a_longest():
 
 def test_declared_totals_keep_their_meaning_in_an_undeclared_kind():
     totals = {"cores": 2, "cputime": 1000, "corewallclocktime": 4000, "new": 1}
-    found = points_of([("partition", "gpu", totals)])
+    found = points_of([("rack", "gpu", totals)])
     assert by_path(found) == {
-        "partition.gpu.cores": 2,
-        "partition.gpu.cputime": 1,
-        "partition.gpu.corewallclocktime": 4,
-        "partition.gpu.new": 1,
-        "partition.gpu.efficiency": 25,
+        "rack.gpu.cores": 2,
+        "rack.gpu.cputime": 1,
+        "rack.gpu.corewallclocktime": 4,
+        "rack.gpu.new": 1,
+        "rack.gpu.efficiency": 25,
     }
     zeros = ClosingZeros(60)
     zeros.after(NOW, found, {"cm"})
-    assert by_path(zeros.after(NOW + 60, [], {"cm"})) == {"partition.gpu.cores": 0}
+    assert by_path(zeros.after(NOW + 60, [], {"cm"})) == {"rack.gpu.cores": 0}
 
 
 @pytest.mark.parametrize(
     ("kind", "names"),
-    [("queue.reason", ["a", "_other"]), ("priority.account", "ab"), ("daemon.backfill", "ab")],
+    [("queue.new", ["a", "_other"]), ("priority.new", "ab"), ("daemon.new", "ab")],
 )
 def test_an_undeclared_kind_is_folded_unless_it_is_of_priorities_or_daemons(kind, names):
     found = points_of([(kind, name, {"new": 1}) for name in "ab"], metrics={"max_series": 1})

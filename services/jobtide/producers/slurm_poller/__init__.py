@@ -1,0 +1,1 @@
+"""The Slurm poller: the controller's jobs, nodes, shares and health, each cycle."""

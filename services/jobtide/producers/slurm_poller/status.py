@@ -1,0 +1,66 @@
+"""The totals of a cluster's nodes, its shares and its scheduler."""
+
+from collections.abc import Iterable, Mapping
+
+from jobtide.metrics.catalogue import kinds
+from jobtide.metrics.catalogue.entries import Totals
+from jobtide.metrics.catalogue.slurm_series import CPU_STATES, NODE_STATES
+from jobtide.metrics.paths import path_part
+from jobtide.producers.slurm_poller.figures import Groups, group_of
+from jobtide.sources.slurm.records import Node, SchedulerStats, Share
+
+# In any other state, it is an administrator who keeps jobs from a node's free CPUs.
+_BROKEN_STATES = ("down", "fail", "failing", "inval", "unknown")
+
+
+def capacity(nodes: Iterable[Node]) -> Groups:
+    """The nodes and their CPUs by state, with a zero for each state that has none."""
+    cpus: Totals = dict.fromkeys(CPU_STATES, 0)
+    counts: Totals = dict.fromkeys(NODE_STATES, 0)
+    for node in nodes:
+        counts[node.state if node.state in counts else "unknown"] += 1
+        is_broken = node.state in _BROKEN_STATES or not node.is_responding
+        cpus["Busy"] += node.allocated_cpus
+        cpus["Idle"] += node.idle_cpus
+        cpus["Down" if is_broken else "Drained"] += node.other_cpus
+    return {group_of(kinds.CPUS): cpus, group_of(kinds.NODES): counts}
+
+
+def share_figures(shares: Iterable[Share]) -> Groups:
+    """Each account's and each user's share. Of two with one path, the first counts."""
+    groups: Groups = {}
+    for share in shares:
+        if share.user:
+            group = group_of(kinds.PRIORITY_USER, path_part(f"{share.user}@{share.account}"))
+        else:
+            group = group_of(kinds.PRIORITY_ACCOUNT, path_part(share.account))
+        fractions = {
+            "shares_percent": share.normalized_shares,
+            "usage_percent": share.effective_usage,
+            "fair_share_percent": share.fair_share,
+        }
+        groups.setdefault(group, {name: 100 * part for name, part in _known(fractions).items()})
+    return groups
+
+
+def daemon_figures(records: Iterable[SchedulerStats]) -> Groups:
+    groups: Groups = {}
+    for stats in records:
+        groups[group_of(kinds.DAEMON_SCHEDULER)] = _known(
+            {"cycle_seconds": stats.last_cycle_seconds}
+        )
+        groups[group_of(kinds.DAEMON_BACKFILL)] = _known(
+            {"cycle_seconds": stats.last_backfill_seconds}
+        )
+        groups[group_of(kinds.DAEMON_CONTROLLER)] = _known(
+            {
+                "server_threads": stats.server_threads,
+                "agent_queue": stats.agent_queue,
+                "accounting_queue": stats.accounting_queue,
+            }
+        )
+    return groups
+
+
+def _known(figures: Mapping[str, float | None]) -> Totals:
+    return {name: value for name, value in figures.items() if value is not None}
