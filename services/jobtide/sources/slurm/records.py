@@ -1,6 +1,7 @@
 """What Slurm says of its jobs, nodes, shares and scheduler, in one form for every way of asking.
 
-None is unknown or not set. Times are Unix times. States are upper case and without flags.
+None is unknown or not set. Times are Unix times. A job's state is the one word that
+squeue or sacct prints, which can be a flag such as COMPLETING.
 """
 
 from msgspec import Struct
@@ -26,7 +27,7 @@ class JobRecord(Struct, kw_only=True, gc=False):
     qos: str | None = None
     # A requeue sets it anew.
     submit_epoch: int | None = None
-    # None until the run has started: it is never Slurm's estimate.
+    # None until the run has started, or ended: neither is ever Slurm's estimate.
     start_epoch: int | None = None
     end_epoch: int | None = None
     # The time for which the run has run, without suspensions.
@@ -38,7 +39,9 @@ class JobRecord(Struct, kw_only=True, gc=False):
     node_count: int | None = None
     cpus: int | None = None
     memory_bytes: int | None = None
+    # None without any. The accounting knows them only if AccountingStorageTRES has gres/gpu.
     gpus: int | None = None
+    # Both are set only for a run that has ended, and one of them is 0.
     exit_code: int | None = None
     exit_signal: int | None = None
     # The tasks that the record stands for. It is over 1 only for array tasks that never started.
