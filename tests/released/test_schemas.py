@@ -19,7 +19,9 @@ RELEASED = recorded()
 # The release makes a dead letter of an event that it does not know. So a new type of event goes on
 # a new topic, or is listed here with the setting that turns its feature on, such as
 # {"SlurmJob": "slurm.enabled"}.
-SETTING_OF_NEW_EVENT = {}
+SETTING_OF_NEW_EVENT = {
+    "RunEnd": "slurm.enabled",
+}
 
 
 def breaks(label, schema):

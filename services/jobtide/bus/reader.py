@@ -102,6 +102,10 @@ class Reader:
         wanted = [TopicPartition(self._name, partition, when) for partition in self.partitions]
         return {at.partition: at.offset for at in self._connection.offsets(self._consumer, wanted)}
 
+    def was_ever_written(self) -> bool:
+        """Whether the topic has had a message, even one that has since expired."""
+        return any(end > 0 for end in self._ends.values())
+
     def poll(self, seconds: float) -> Event | None:
         """The next event. None if none came in time, or the next message is not one to give."""
         self._follow_added_partitions()

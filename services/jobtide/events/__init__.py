@@ -2,7 +2,7 @@
 
 from jobtide.events.base import Event, all_known, job_key, new_id, schedd_of
 from jobtide.events.finding_kinds import FindingKind
-from jobtide.events.history import FinishedJob
+from jobtide.events.history import FinishedJob, RunEnd
 from jobtide.events.lifecycle import JobMeta, JobProcessing, JobStatus, TaskMeta
 from jobtide.events.nodes import (
     CgroupEnd,
@@ -48,6 +48,7 @@ __all__ = [
     "Observation",
     "PartialSums",
     "PollEnd",
+    "RunEnd",
     "Slot",
     "SlurmFigures",
     "SlurmJob",

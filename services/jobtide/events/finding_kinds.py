@@ -71,7 +71,11 @@ class FindingKind(StrEnum):
         "cycle_gap",
         "The partitions did not agree on a cycle, or one sent no sums, so it was not written",
     )
-    HISTORY_GAP = ("history_gap", "A schedd's history was rotated or capped before it was read")
+    HISTORY_GAP = (
+        "history_gap",
+        "A schedd's history was rotated or capped before it was read, or a Slurm controller "
+        "without slurmdbd was not read for `slurm.min_job_age_seconds`",
+    )
     LOG_GAP = ("log_gap", "A job event log was replaced, and its end may not have been read")
     ODD_LOG_ENTRY = ("odd_log_entry", "A job event log holds an entry that is not an event")
     REFUSED_EVENT = (

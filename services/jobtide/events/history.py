@@ -47,8 +47,59 @@ class FinishedJob(Event, kw_only=True):
     wall_seconds: Amount | None = None
     measured_core_seconds: Amount | None = None
     complete_after_epoch: Epoch | None = None
+    slurm_state: Text | None = None
+    requeued: bool = False
+    controller_start_epoch: WholeEpoch | None = None
+    display_id: Text | None = None
+    name: Text | None = None
+    partition: Text | None = None
+    qos: Text | None = None
+    gpus: Count | None = None
+    max_task_rss_bytes: TotalBytes | None = None
 
     def key(self) -> str:
         # Slurm reuses its ids.
         run = f"#{self.start_epoch or 0:.0f}" if self.scheduler == "slurm" else ""
         return job_key(self.scheduler, self.pool, self.job_id) + run
+
+
+class RunEnd(Event, kw_only=True):
+    """What Slurm says of a run that has ended, on its way to the run's FinishedJob."""
+
+    site: Text
+    cluster: Text
+    job_id: Text
+    display_id: Text
+    state: Text
+    requeued: bool = False
+    name: Text | None = None
+    user: Text | None = None
+    account: Text | None = None
+    partition: Text | None = None
+    qos: Text | None = None
+    submit_epoch: WholeEpoch | None = None
+    start_epoch: WholeEpoch | None = None
+    end_epoch: WholeEpoch
+    elapsed_seconds: WholeEpoch | None = None
+    time_limit_seconds: Count | None = None
+    node_list: Text | None = None
+    node_count: Count | None = None
+    cpus: Count | None = None
+    gpus: Count | None = None
+    memory_bytes: TotalBytes | None = None
+    exit_code: Code | None = None
+    exit_signal: Code | None = None
+    cpu_seconds: Amount | None = None
+    measured_core_seconds: Amount | None = None
+    memory_used_bytes: TotalBytes | None = None
+    max_task_rss_bytes: TotalBytes | None = None
+    gap_since_epoch: Epoch | None = None
+    record_start_epoch: Epoch | None = None
+    is_written: bool = False
+
+    def key(self) -> str:
+        return job_key("slurm", self.cluster, self.job_id)
+
+    def run_id(self) -> tuple[int | None, int | None]:
+        """What tells it from the other runs under its key."""
+        return self.start_epoch, self.submit_epoch if self.start_epoch is None else None

@@ -216,9 +216,10 @@ class JobState(Event, kw_only=True):
 
     job_key: LongText
     state: bytes | None = None
+    records: bytes | None = None
 
     def key(self) -> str:
         return self.job_key
 
     def is_tombstone(self) -> bool:
-        return self.state is None
+        return self.state is None and self.records is None

@@ -88,6 +88,7 @@ class Slurm(Section, frozen=True):
     url: Url | None = None
     token_file: Word | None = None
     timeout_seconds: Seconds | None = None
+    min_job_age_seconds: Seconds = 300
 
 
 class History(Section, frozen=True):

@@ -23,6 +23,9 @@ MAX_ENDED_STEPS = 5_000
 MAX_ENDED_STEP_BYTES = 3 << 20
 # A larger JobState is saved without its steps, and then without its earlier runs.
 MAX_STATE_BYTES = 8 << 20
+# What the controller and the kernel have said of a job's runs, beside that state.
+MAX_RECORD_WORDS = 4 * MAX_RUNS
+MAX_RECORDS_BYTES = 4 << 20
 
 
 def node_list_bytes(node: str) -> int:

@@ -28,6 +28,9 @@ class _Archive:
         self._jobs: dict[str, _ArchivedJob] = {}
         self._bytes = 0
 
+    def __contains__(self, key: object) -> bool:
+        return key in self._jobs
+
     def add(self, key: str, job: JobRuns) -> None:
         self._jobs[key] = _ArchivedJob(job.last_seen(), encode_job(job))
         self._bytes += len(self._jobs[key].state)
@@ -64,6 +67,10 @@ class JobTable:
         self.finished: dict[str, JobRuns] = {}
         self._ended = _Archive(_ENDED_SECONDS, _ENDED_BYTES)
         self._lost = _Archive(_LOST_SECONDS, _LOST_BYTES)
+
+    def __contains__(self, key: object) -> bool:
+        places = self.active, self.unheard, self.finished, self._ended, self._lost
+        return any(key in place for place in places)
 
     def get(self, key: str) -> JobRuns | None:
         """The job with this key. An archived one is among the finished ones again."""

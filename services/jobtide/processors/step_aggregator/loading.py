@@ -8,6 +8,7 @@ from msgspec import Struct
 from jobtide.bus.clients import MAX_MESSAGE_BYTES
 from jobtide.events import DeadLetter, Event, Finding, FindingKind, JobState, codec, job_key
 from jobtide.processors.step_aggregator.jobs import JobRuns
+from jobtide.processors.step_aggregator.records import JobRecords, decode_records
 from jobtide.processors.step_aggregator.salvage import salvage_job
 from jobtide.processors.step_aggregator.stored import decode_job
 
@@ -65,6 +66,24 @@ def load_jobs(saved: Iterable[Event]) -> tuple[dict[str, JobRuns], list[Unusable
         if reason:
             unusable.append(UnusableState(each, reason, job))
     return jobs, unusable
+
+
+def load_records(saved: Iterable[Event]) -> tuple[dict[str, JobRecords], list[UnusableState]]:
+    """Each job's records by key, and the states whose records cannot be used."""
+    records, unusable = {}, []
+    for each in saved:
+        if not isinstance(each, JobState) or each.records is None:
+            continue
+        try:
+            loaded = decode_records(each.records)
+            reason = loaded.violation()
+        except ValueError as error:
+            reason = str(error)[:_MAX_QUOTED_CHARS]
+        if reason:
+            unusable.append(UnusableState(each, f"its records: {reason}", None))
+        else:
+            records[each.job_key] = loaded
+    return records, unusable
 
 
 def _has_key(job: JobRuns, key: str) -> bool:

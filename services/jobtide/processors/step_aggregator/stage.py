@@ -6,16 +6,17 @@ from collections.abc import Iterable, Sequence
 from confluent_kafka import murmur2
 
 from jobtide.bus.stage import Checkpoint, RecordPosition, Stage
-from jobtide.events import Event, JobState, NodeEvent, PollEnd, Source, new_id
+from jobtide.events import Event, JobState, NodeEvent, PollEnd, RunEnd, Source, job_key, new_id
 from jobtide.processors.step_aggregator import bounds
 from jobtide.processors.step_aggregator.allocations import silence_seconds
 from jobtide.processors.step_aggregator.job_table import JobTable
 from jobtide.processors.step_aggregator.jobs import JobRuns
-from jobtide.processors.step_aggregator.loading import load_jobs
+from jobtide.processors.step_aggregator.loading import load_jobs, load_records
+from jobtide.processors.step_aggregator.record_table import RecordTable
 from jobtide.processors.step_aggregator.run_states import RunTrigger
 from jobtide.processors.step_aggregator.runs import JobRun
 from jobtide.processors.step_aggregator.stored import encode_job
-from jobtide.processors.step_aggregator.totals import finished_job, job_usage
+from jobtide.processors.step_aggregator.totals import job_usage
 from jobtide.runtime.schedule import cycle_at
 from jobtide.runtime.services import AGGREGATOR
 from jobtide.runtime.settings import Settings
@@ -32,8 +33,9 @@ class AggregatorStage(Stage):
     """The stage that merges one partition of the node watchers' events into runs.
 
     Once every sampling interval it sends the StepStats that have changed. Once a cycle it sends
-    each job's JobUsage and a PollEnd, applies the timeouts, and saves the jobs that have changed
-    as JobState events. Its checkpoint's note is the last cycle that it sent.
+    each job's JobUsage and a PollEnd, applies the timeouts, sends the records that are due, and
+    saves the jobs that have changed as JobState events. A record merges the nodes' word with the
+    Slurm poller's RunEnd. Its checkpoint's note is the last cycle that it sent.
     """
 
     def __init__(
@@ -61,8 +63,13 @@ class AggregatorStage(Stage):
         self._replay_from: int | None = None
         # After an outage of the bus, no node is lost before this time.
         self._reconnected_at = 0.0
+        saved = list(saved)
         jobs, unusable = load_jobs(saved)
         self._add_saved(jobs, now)
+        records, unusable_records = load_records(saved)
+        unusable += unusable_records
+        self._records = RecordTable(settings)
+        self._records.load(records, uncommitted_from=self._next_cycle())
         # The number of saved states that could not be loaded whole.
         self.states_set_aside = len(unusable)
         topic = f"{settings.topics.prefix}internal.jobs"
@@ -70,10 +77,15 @@ class AggregatorStage(Stage):
         self._unsaved_keys.update(each.saved.job_key for each in unusable)
 
     def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:
-        assert isinstance(event, NodeEvent)
+        assert isinstance(event, NodeEvent | RunEnd)
         timestamp = max(position.epoch, 0)
         output = self.tick(timestamp) if timestamp >= self._due else []
         key = event.key()
+        if isinstance(event, RunEnd):
+            self._records.add_end(event, self.jobs.get(key), timestamp)
+            if self._replay_from is None:
+                self._replay_from = position.offset
+            return output
         job = self.jobs.get(key) or JobRuns()
         if unusable := bounds.unusable_name(event):
             is_known = job.runs and job.latest.scheduler == event.scheduler
@@ -122,8 +134,11 @@ class AggregatorStage(Stage):
                 output += self._poll(missed, now=missed)
             output += self._poll(cycle, now)
             self._last_cycle = cycle
-            self._unsaved_keys.update(self.jobs.expire(now, self._settings.nodes.forget_seconds))
+            forgotten = self.jobs.expire(now, self._settings.nodes.forget_seconds)
+            self._unsaved_keys.update(forgotten)
             output += self._apply_timeouts(now)
+            output += self._records.take_due(cycle, now)
+            self._records.expire(now, self.jobs, forgotten)
             output += self._save()
         self._due = min(cycle + interval, now + self._settings.nodes.interval)
         return output
@@ -162,7 +177,8 @@ class AggregatorStage(Stage):
         return output
 
     def _finish(self, run: JobRun, now: float) -> list[Event]:
-        """Finish an active run whose StepStats have been sent, and return its record."""
+        """Finish an active run whose StepStats have been sent, and return its record if due."""
+        had_record = run.has_record
         run.advance(RunTrigger.NO_NODE_RUNNING, now)
         run.steps.drop_running(math.inf, run.silent_nodes(now))
         run.steps.fold_ended(math.inf)
@@ -170,7 +186,8 @@ class AggregatorStage(Stage):
         # An HTCondor job's schedd knows more, and the history poller asks it.
         if run.scheduler != "slurm":
             return []
-        return [finished_job(run, self._settings.nodes.site or "default")]
+        key = job_key(run.scheduler, run.cluster, run.job_id)
+        return [*self._records.add_run(key, run, had_record, now)]
 
     def _mark_silent_steps_changed(self, now: float) -> None:
         for key, job in self.jobs.active.items():
@@ -266,10 +283,11 @@ class AggregatorStage(Stage):
 
     def _save(self) -> list[Event]:
         """A JobState for each job that has changed, and a tombstone for each one forgotten."""
-        keys, self._unsaved_keys = self._unsaved_keys, set()
+        keys, self._unsaved_keys = self._unsaved_keys | self._records.take_changed_keys(), set()
         self._replay_from = None
         output: list[Event] = []
         for key in keys:
             job = self.jobs.get(key)
-            output.append(JobState(job_key=key, state=encode_job(job) if job else None))
+            state = encode_job(job) if job else None
+            output.append(JobState(job_key=key, state=state, records=self._records.stored(key)))
         return output

@@ -1,13 +1,17 @@
 """The Slurm poller's loop."""
 
+from contextlib import closing
+
 from jobtide.bus.polls import keep_polling
+from jobtide.producers.slurm_poller.history import SlurmHistory
 from jobtide.producers.slurm_poller.poller import SlurmPoller, cluster_names
 from jobtide.producers.slurm_poller.stand_in import slurm_source
 from jobtide.runtime.context import Context
 
 
 def run(context: Context) -> None:
-    """Publish one poll in each cycle."""
+    """Publish one poll in each cycle, and the runs that have ended."""
     source = slurm_source(context.settings)
     site, cluster = cluster_names(context.settings, context.options.site)
-    keep_polling(context, SlurmPoller(source, site, cluster).poll)
+    with closing(SlurmHistory(context, source)) as history:
+        keep_polling(context, SlurmPoller(source, site, cluster, history.after_poll).poll)

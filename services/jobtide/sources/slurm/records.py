@@ -66,6 +66,8 @@ class EndedRun(JobRecord, kw_only=True):
     # The highest peak of any one task, and how many tasks its largest step had.
     max_rss_bytes: int | None = None
     max_tasks: int | None = None
+    # The most that all tasks can have held at once: each step's highest peak times its tasks.
+    rss_bound_bytes: int | None = None
 
 
 class Node(Struct, kw_only=True, gc=False):

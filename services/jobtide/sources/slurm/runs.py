@@ -21,6 +21,7 @@ def add_step(run: EndedRun, tasks: int | None, max_rss_bytes: int | None) -> Non
         run.max_tasks = max(run.max_tasks or 0, tasks)
     if max_rss_bytes:
         run.max_rss_bytes = max(run.max_rss_bytes or 0, max_rss_bytes)
+        run.rss_bound_bytes = (run.rss_bound_bytes or 0) + max_rss_bytes * (tasks or 1)
 
 
 def without_unmeasured_usage(run: EndedRun) -> EndedRun:

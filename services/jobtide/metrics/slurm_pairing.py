@@ -1,0 +1,80 @@
+"""Which of a Slurm job's runs, as the controller has them, each of the kernel's records is of.
+
+The two sides share only the raw id, which a requeue keeps and Slurm reuses. So they pair by time.
+"""
+
+from collections.abc import Sequence
+
+from jobtide.events import FinishedJob, RunEnd
+
+# MUNGE refuses a node whose clock is further off than this.
+_MAX_SKEW_SECONDS = 300
+# How much the two sides' lengths of one run can differ.
+_LENGTH_SLACK_SECONDS = 5
+
+Span = tuple[float, float]
+
+
+def pair(parts: Sequence[FinishedJob], ends: Sequence[RunEnd]) -> list[int | None]:
+    """For each part, the index of its run in `ends`, or None. Their order does not matter.
+
+    A part belongs to the run that it overlaps most. A run can have several, since without
+    PrologFlags=Contain its cgroups come and go. A run that has none takes the nearest part of its
+    own length that is left, for a node whose clock is off.
+    """
+    spans = {
+        index: _controller_span(end.start_epoch, end.end_epoch)
+        for index, end in enumerate(ends)
+        if end.start_epoch is not None
+    }
+    owners: list[int | None] = []
+    for part in map(_kernel_span, parts):
+        overlapping = [index for index, span in spans.items() if _overlaps(part, span)]
+        owners.append(max(overlapping, key=lambda n: _likeness(part, spans[n]), default=None))
+    near = sorted(
+        (abs(part[0] - span[0]), span, number, index)
+        for number, part in enumerate(map(_kernel_span, parts))
+        for index, span in spans.items()
+        if _is_shifted(part, span)
+    )
+    for *_, number, index in near:
+        if owners[number] is None and index not in owners:
+            owners[number] = index
+    return owners
+
+
+def is_within(part: FinishedJob, record: FinishedJob) -> bool:
+    """Whether `part` has only the kernel's word, and is of the run that `record` has in full."""
+    if part.slurm_state is not None or record.controller_start_epoch is None:
+        return False
+    span = _controller_span(record.controller_start_epoch, record.end_epoch)
+    return _overlaps(_kernel_span(part), span)
+
+
+def _controller_span(start: float, end: float) -> Span:
+    # Slurm rounds its times down to the second.
+    return start, max(end, start) + 1
+
+
+def _kernel_span(part: FinishedJob) -> Span:
+    start = part.start_epoch or 0
+    return start, max(part.end_epoch, start)
+
+
+def _shared_seconds(a: Span, b: Span) -> float:
+    return min(a[1], b[1]) - max(a[0], b[0])
+
+
+def _overlaps(a: Span, b: Span) -> bool:
+    """Whether they share at least half of the shorter one."""
+    return 2 * _shared_seconds(a, b) >= min(a[1] - a[0], b[1] - b[0])
+
+
+def _likeness(part: Span, span: Span) -> tuple[float, Span]:
+    whole = max(part[1], span[1]) - min(part[0], span[0])
+    return _shared_seconds(part, span) / whole, span
+
+
+def _is_shifted(part: Span, span: Span) -> bool:
+    has_same_length = abs((part[1] - part[0]) - (span[1] - span[0])) <= _LENGTH_SLACK_SECONDS
+    return has_same_length and abs(part[0] - span[0]) <= _MAX_SKEW_SECONDS

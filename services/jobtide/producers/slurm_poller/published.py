@@ -1,0 +1,99 @@
+"""What the history topic has of one cluster's recent runs, so that none gets a second key."""
+
+from collections import defaultdict
+from collections.abc import Container, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from jobtide.events import FinishedJob, RunEnd
+from jobtide.metrics.slurm_pairing import is_within, pair
+from jobtide.metrics.slurm_records import with_earlier_word, with_kernel_usage
+
+_Row = msgspec.defstruct(
+    "_Row",
+    [(each.name, each.type) for each in msgspec.structs.fields(FinishedJob)],
+    array_like=True,
+)
+_decode_row = msgspec.msgpack.Decoder(_Row).decode
+
+
+class PublishedRuns:
+    """The last record of each key, by raw id. They are packed, since a backfill needs many."""
+
+    def __init__(self) -> None:
+        # The end and the packed record, by raw id and then by key.
+        self._rows: dict[str, dict[str, tuple[float, bytes]]] = {}
+
+    def add(self, record: FinishedJob) -> None:
+        row = msgspec.msgpack.encode(msgspec.structs.astuple(record))
+        self._rows.setdefault(record.job_id, {})[record.key()] = record.end_epoch, row
+
+    def forget_before(self, epoch: float, except_ids: Container[str]) -> None:
+        for job_id, rows in list(self._rows.items()):
+            if job_id not in except_ids and all(end < epoch for end, _ in rows.values()):
+                del self._rows[job_id]
+
+    def news(self, ends: Sequence[RunEnd]) -> list[RunEnd]:
+        """The ends that add to the topic, each with its record's key and usage if it has one."""
+        by_id: defaultdict[str, list[RunEnd]] = defaultdict(list)
+        for end in ends:
+            by_id[end.job_id].append(end)
+        news = [end for job_id, runs in by_id.items() for end in _news(runs, self._of(job_id))]
+        return sorted(news, key=lambda end: end.end_epoch)
+
+    def _of(self, job_id: str) -> list[FinishedJob]:
+        rows = self._rows.get(job_id, {}).values()
+        return [FinishedJob(**msgspec.structs.asdict(_decode_row(row))) for _, row in rows]
+
+
+def _news(ends: list[RunEnd], records: list[FinishedJob]) -> list[RunEnd]:
+    if not records:
+        return ends
+    whole = {_run_id(each): each for each in records if each.slurm_state is not None}
+    parts = [
+        each
+        for each in records
+        if each.slurm_state is None and not any(is_within(each, other) for other in whole.values())
+    ]
+    news, unknown = [], []
+    for end in ends:
+        record = whole.get(end.run_id())
+        if record is None:
+            unknown.append(end)
+        elif _adds_to(end, record):
+            news.append(_under_key_of(record, with_earlier_word(end, record)))
+    owners = pair(parts, unknown)
+    for index, end in enumerate(unknown):
+        own = [part for part, owner in zip(parts, owners, strict=True) if owner == index]
+        if own:
+            first = min(own, key=lambda part: part.start_epoch or 0)
+            news.append(_under_key_of(first, with_kernel_usage(end, own)))
+        else:
+            news.append(end)
+    return news
+
+
+def _run_id(record: FinishedJob) -> tuple[int | None, int | None]:
+    start = record.controller_start_epoch
+    return start, record.submit_epoch if start is None else None
+
+
+def _under_key_of(record: FinishedJob, end: RunEnd) -> RunEnd:
+    return replace(
+        end,
+        record_start_epoch=record.start_epoch,
+        site=record.site,
+        user=end.user or record.user,
+        memory_bytes=end.memory_bytes or record.memory_requested_bytes,
+    )
+
+
+def _adds_to(end: RunEnd, record: FinishedJob) -> bool:
+    has_usage = end.start_epoch is not None and end.cpu_seconds is not None
+    return (
+        (end.state, end.end_epoch) != (record.slurm_state, record.end_epoch)
+        or (end.requeued and not record.requeued)
+        or (has_usage and record.cpu_seconds is None)
+        or end.max_task_rss_bytes not in (None, record.max_task_rss_bytes)
+    )
