@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from jobtide.sources.slurm.values import NOT_A_NUMBER
 
 
-class Part(Struct, kw_only=True, gc=False):
+class Part(Struct, gc=False):
     pass
 
 
@@ -42,7 +42,7 @@ class Problem(Part):
     error_number: int | None = None
 
 
-class Answer(Part):
+class Answer(Part, kw_only=True):
     """What every answer has."""
 
     errors: list[Problem] = []
