@@ -29,14 +29,15 @@ x-jobtide: &jobtide
     JOBTIDE_POOL: ${JOBTIDE_POOL:-}
     JOBTIDE_SITE: ${JOBTIDE_SITE:-}
     JOBTIDE_CLUSTER: ${JOBTIDE_CLUSTER:-}
+    JOBTIDE_SLURM_URL: ${JOBTIDE_SLURM_URL:-}
     JOBTIDE_KAFKA: ${JOBTIDE_KAFKA:-kafka:19092}
     JOBTIDE_GRAPHITE: ${JOBTIDE_GRAPHITE:-carbon:2003}
     JOBTIDE_HEALTH: 0.0.0.0:9100
     _CONDOR_SEC_TOKEN_DIRECTORY: /etc/tokens
   volumes:
-    - ./ops/compose/jobtide.sh:/etc/compose/jobtide.sh:ro
+    - &script ./ops/compose/jobtide.sh:/etc/compose/jobtide.sh:ro
     - ${CONDOR_TOKENS:-tokens}:/etc/tokens:ro
-    - state:/var/lib/jobtide
+    - &state state:/var/lib/jobtide
   healthcheck:
     <<: *patience
     test: [CMD, sh, /etc/compose/jobtide.sh, is-healthy]
@@ -57,6 +58,11 @@ services:
   slot-poller: { <<: *jobtide, command: [slot-poller] }
   job-poller: { <<: *jobtide, command: [job-poller] }
   history-poller: { <<: *jobtide, command: [history-poller] }
+  slurm-poller:
+    <<: *jobtide
+    command: [slurm-poller]
+    # A folder, since a container does not see a mounted file being replaced.
+    volumes: [*script, *state, "${SLURM_TOKEN_FOLDER:-tokens}:/etc/slurm-token:ro"]
   node-watcher: { <<: *jobtide, command: [node-watcher, --demo] }
   step-aggregator: { <<: *jobtide, command: [step-aggregator] }
   graphite-forwarder: { <<: *jobtide, command: [graphite-forwarder] }
@@ -149,5 +155,5 @@ volumes:
   state:
   graphite:
   grafana:
-  # Stays empty: it stands in while CONDOR_TOKENS is not set.
+  # Stays empty: it stands in while CONDOR_TOKENS or SLURM_TOKEN_FOLDER is not set.
   tokens:

@@ -18,13 +18,19 @@ idle() {
 
 pools=${JOBTIDE_POOL:-}${JOBTIDE_CONFIG:-}
 nodes=${JOBTIDE_CLUSTER:-}${JOBTIDE_NODES_CLUSTER:-}${JOBTIDE_NODES_SITE:-}${JOBTIDE_CONFIG:-}
-if [ -z "$pools$nodes" ]; then
+slurm=${JOBTIDE_SLURM_URL:-}
+if [ -z "$pools$nodes$slurm" ]; then
   # Simulated data gets topics, consumer groups, cursors and series of its own.
   export JOBTIDE_DEMO=true JOBTIDE_TOPICS_PREFIX=demo. JOBTIDE_GRAPHITE_PREFIX=demo
   export JOBTIDE_INTERVAL=10
 else
+  if [ -n "$slurm" ]; then
+    export JOBTIDE_SLURM_ENABLED=true
+    export JOBTIDE_SLURM_TOKEN_FILE="${JOBTIDE_SLURM_TOKEN_FILE:-/etc/slurm-token/token}"
+  fi
   case $1 in
     node-watcher) idle "nodes are not simulated beside a real pool or cluster" ;;
+    slurm-poller) [ -n "$slurm" ] || idle "JOBTIDE_SLURM_URL is not set" ;;
     *-poller) [ -n "$pools" ] || idle "JOBTIDE_POOL is not set" ;;
     step-aggregator) [ -n "$nodes" ] || idle "JOBTIDE_CLUSTER is not set" ;;
   esac

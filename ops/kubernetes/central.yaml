@@ -127,6 +127,41 @@ items:
       accessModes: [ReadWriteOnce]
       resources: { requests: { storage: 100Mi } }
 
+  # Leave out the next two, with [slurm] in the settings, if you have no slurmrestd.
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: { name: jobtide-slurm-poller }
+    spec:
+      replicas: 1
+      strategy: { type: Recreate }
+      selector: { matchLabels: { app: jobtide-slurm-poller } }
+      template:
+        metadata: { labels: { app: jobtide-slurm-poller }, annotations: *scraped }
+        spec:
+          <<: *pod
+          containers:
+            - <<: *container
+              args: [slurm-poller]
+              volumeMounts:
+                - *tmp
+                - *settings
+                # Without a subPath, so that a new token arrives with no restart.
+                - { name: token, mountPath: /etc/slurm-token, readOnly: true }
+                - { name: state, mountPath: /var/lib/jobtide }
+          volumes:
+            - *tmp-volume
+            - *settings-volume
+            - name: token
+              # 288 is mode 0440: the pod's fsGroup may read it.
+              secret: { secretName: jobtide-slurm-token, defaultMode: 288, items: [{ key: token, path: token }] }
+            - { name: state, persistentVolumeClaim: { claimName: jobtide-slurm-state } }
+
+  # It holds the cursor in the accounting, and the backlog.
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: { name: jobtide-slurm-state }
+    spec: *backlog-claim
+
   - apiVersion: apps/v1
     kind: Deployment
     metadata: { name: jobtide-step-aggregator }

@@ -14,6 +14,12 @@ data:
     cluster = "hpc"
     site = "lab"
 
+    # Leave this out, with the Slurm poller, if you have no slurmrestd.
+    [slurm]
+    enabled = true
+    url = "https://slurmrestd.example.org:6820"
+    token_file = "/etc/slurm-token/token"
+
     [kafka]
     "bootstrap.servers" = "kafka.example.org:9092"
 

@@ -85,3 +85,42 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.service }} on {{ $labels.instance }} could not use stored data: see its log"
+
+  # These read the Prometheus exporter's series, and need the Slurm poller.
+  - name: jobtide-slurm
+    rules:
+      # Drained CPUs are left out: someone has already seen to those.
+      - alert: JobtideSlurmCpusDown
+        expr: >-
+          sum by (site, pool) (jobtide_cpus{scheduler="slurm",state="Down"})
+          / sum by (site, pool) (jobtide_cpus{scheduler="slurm"}) > 0.1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.pool }}'s CPUs are down: see `sinfo -R`"
+
+      # slurmctld discards records when MaxDBDMsgs are waiting, which is at least 10,000 by default.
+      - alert: JobtideSlurmAccountingBehind
+        expr: max by (site, pool) (jobtide_daemon_controller_accounting_queue) > 1000
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} messages of {{ $labels.pool }}'s controller wait for slurmdbd"
+
+      # An average, since the threads come and go within a second.
+      - alert: JobtideSlurmControllerBusy
+        expr: max by (site, pool) (avg_over_time(jobtide_daemon_controller_server_threads[10m])) > 100
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pool }}'s controller is flooded with requests: `sdiag` says whose they are"
+
+      # A cluster of which no job has been matched for a day is taken to have no watchers.
+      - alert: JobtideSlurmJobsUnwatched
+        expr: >-
+          max by (site, pool) (jobtide_join_coverage{scheduler="slurm"}) < 90
+          and on (site, pool) max_over_time(jobtide_join_matched{scheduler="slurm"}[1d]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Watchers report only {{ $value }} % of {{ $labels.pool }}'s jobs: see `jobtide tail findings`"

@@ -1,5 +1,5 @@
 # promtool test rules alerts_test.yml
-# In each test, instance a has the trouble and b has something that only looks like it.
+# In each test, instance or cluster a has the trouble and b has something that only looks like it.
 rule_files: [alerts.yml]
 tests:
   - interval: 1m
@@ -118,3 +118,48 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, service: node-watcher, instance: a }
             exp_annotations: { summary: "node-watcher on a could not use stored data: see its log" }
+
+  - interval: 1m
+    input_series:
+      - { series: 'jobtide_cpus{scheduler="slurm",site="lab",pool="a",state="Down"}', values: 25x20 }
+      - { series: 'jobtide_cpus{scheduler="slurm",site="lab",pool="a",state="Busy"}', values: 75x20 }
+      - { series: 'jobtide_cpus{scheduler="slurm",site="lab",pool="b",state="Down"}', values: 5x20 }
+      - { series: 'jobtide_cpus{scheduler="slurm",site="lab",pool="b",state="Drained"}', values: 95x20 }
+      - { series: 'jobtide_daemon_controller_accounting_queue{site="lab",pool="a"}', values: 0+500x20 }
+      - { series: 'jobtide_daemon_controller_accounting_queue{site="lab",pool="b"}', values: 5000x12 0 5000x6 }
+      - { series: 'jobtide_daemon_controller_server_threads{site="lab",pool="a"}', values: 256x8 3 256x10 }
+      - { series: 'jobtide_daemon_controller_server_threads{site="lab",pool="b"}', values: 3x14 256x2 3x2 }
+    alert_rule_test:
+      - { alertname: JobtideSlurmCpusDown, eval_time: 14m }
+      - alertname: JobtideSlurmCpusDown
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: { severity: warning, site: lab, pool: a }
+            exp_annotations: { summary: "25% of a's CPUs are down: see `sinfo -R`" }
+      - alertname: JobtideSlurmAccountingBehind
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: { severity: warning, site: lab, pool: a }
+            exp_annotations: { summary: "9000 messages of a's controller wait for slurmdbd" }
+      - alertname: JobtideSlurmControllerBusy
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: { severity: warning, site: lab, pool: a }
+            exp_annotations: { summary: "a's controller is flooded with requests: `sdiag` says whose they are" }
+
+  # All of a's watchers have stopped, b never had any, and c is an HTCondor pool.
+  - interval: 1m
+    input_series:
+      - { series: 'jobtide_join_coverage{scheduler="slurm",site="lab",pool="a"}', values: 100x4 0x20 }
+      - { series: 'jobtide_join_matched{scheduler="slurm",site="lab",pool="a"}', values: 40x4 0x20 }
+      - { series: 'jobtide_join_coverage{scheduler="slurm",site="lab",pool="b"}', values: 0x25 }
+      - { series: 'jobtide_join_matched{scheduler="slurm",site="lab",pool="b"}', values: 0x25 }
+      - { series: 'jobtide_join_coverage{scheduler="condor",site="lab",pool="c"}', values: 50x25 }
+      - { series: 'jobtide_join_matched{scheduler="condor",site="lab",pool="c"}', values: 40x25 }
+    alert_rule_test:
+      - { alertname: JobtideSlurmJobsUnwatched, eval_time: 18m }
+      - alertname: JobtideSlurmJobsUnwatched
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: { severity: warning, site: lab, pool: a }
+            exp_annotations: { summary: "Watchers report only 0 % of a's jobs: see `jobtide tail findings`" }

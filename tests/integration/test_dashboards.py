@@ -1,16 +1,14 @@
-"""Every dashboard's queries, on real Graphite fed by the simulated pool."""
+"""Every dashboard's queries, on real Graphite fed by the simulated pool and cluster."""
 
 import json
 import os
 import re
-import time
 from contextlib import closing
 from itertools import combinations
 from urllib.parse import urlencode
 
 import pytest
 
-from jobtide.sources.simulator.nodes import SimulatedNodes
 from tests.servers import call, scratch
 from tests.servers.graphite import Graphite, install_graphite
 from tests.support import ROOT, eventually, http_get, jobtide
@@ -31,10 +29,6 @@ def dashboard(request):
     return json.loads(request.param.read_text())
 
 
-def slurm_has_gpus(now):
-    return any(getattr(event, "gpu_count", 0) for event in SimulatedNodes(1).events(now))
-
-
 @pytest.fixture(scope="module", params=[PLAIN, AWKWARD], ids=["plain", "awkward names"])
 def fed(request):
     """A Graphite of its own, since the dashboards offer every prefix that they find."""
@@ -46,9 +40,7 @@ def fed(request):
         variables = {"JOBTIDE_STATE_DIRECTORY": str(folder)} | request.param
         server.prefix = variables.get("JOBTIDE_GRAPHITE_PREFIX")
         run = ("run", "--demo", "--graphite", server.address, "--interval", 3, "--cycles", 3)
-        began = time.time()
         jobtide(*run, env=os.environ | variables)
-        server.had_slurm_gpus = slurm_has_gpus(began) and slurm_has_gpus(time.time())
         stored = folder / "storage/whisper"
 
         def has_settled():
@@ -91,15 +83,6 @@ def queries(dashboard):
     return [each["target"] for panel in dashboard["panels"] for each in panel.get("targets", ())]
 
 
-def answerable(dashboard, fed):
-    """For about 2 % of the time no simulated Slurm job holds a GPU, and that series is a gap."""
-    return [
-        query
-        for query in queries(dashboard)
-        if fed.had_slurm_gpus or not re.search(r"\.slurm\..*\.gpus_held", query)
-    ]
-
-
 @pytest.mark.parametrize(
     "pick",
     [lambda variable, _: variable["allValue"], lambda _, options: "{" + ",".join(options) + "}"],
@@ -107,7 +90,7 @@ def answerable(dashboard, fed):
 )
 def test_every_variable_and_query_returns_data(dashboard, fed, pick):
     values = chosen(dashboard, fed, pick)
-    targets = [filled(query, values) for query in answerable(dashboard, fed)]
+    targets = [filled(query, values) for query in queries(dashboard)]
 
     assert targets
     assert [target for target in targets if not fed.series(target, since="-5min")] == []
@@ -115,7 +98,7 @@ def test_every_variable_and_query_returns_data(dashboard, fed, pick):
 
 def test_every_series_that_a_query_lists_in_braces_exists(dashboard, fed):
     values = chosen(dashboard, fed, lambda variable, _: variable["allValue"])
-    for query in answerable(dashboard, fed):
+    for query in queries(dashboard):
         target = filled(query, values)
         for braces in re.finditer(r"\{(.*?)\}", target):
             for name in braces[1].split(","):
@@ -124,7 +107,7 @@ def test_every_series_that_a_query_lists_in_braces_exists(dashboard, fed):
 
 def test_a_time_without_data_is_a_gap_in_every_query(dashboard, fed):
     values = chosen(dashboard, fed, lambda variable, _: variable["allValue"])
-    for query in answerable(dashboard, fed):
+    for query in queries(dashboard):
         series = fed.series(filled(query, values), since="-5min")
         # Three cycles were written, among 300 steps.
         assert max(map(len, series.values())) <= 5, query
@@ -132,7 +115,7 @@ def test_a_time_without_data_is_a_gap_in_every_query(dashboard, fed):
 
 def test_legends_name_what_the_query_leaves_open(dashboard, fed):
     values = chosen(dashboard, fed, lambda variable, _: variable["allValue"])
-    for query in [each for each in answerable(dashboard, fed) if each.startswith("aliasByNode")]:
+    for query in [each for each in queries(dashboard) if each.startswith("aliasByNode")]:
         target = filled(query, values)
         pattern = re.search(rf"{values['prefix']}(\.(\{{.*?\}}|[^.,()]+))+", target)[0]
         parts = pattern.split(".")

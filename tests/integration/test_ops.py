@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import subprocess
+import tomllib
 from typing import get_args
 
 import click
@@ -13,6 +14,8 @@ import pytest
 import yaml
 
 from jobtide.cli.main import jobtide as commands
+from jobtide.metrics.catalogue.lookup import SERIES
+from jobtide.metrics.catalogue.prometheus import metric_name
 from jobtide.runtime.health import CounterName, GaugeName
 from jobtide.runtime.services import SERVICES
 from jobtide.runtime.settings_loader import load_settings
@@ -23,6 +26,9 @@ from tests.support import JOBTIDE, ROOT
 OPS = ROOT / "ops"
 CENTRAL = {name for name, service in SERVICES.items() if service.is_central}
 POLLERS = {name for name in CENTRAL if name.endswith("poller")}
+CONDOR_POLLERS = POLLERS - {"slurm-poller"}
+POOL, CLUSTER = {"JOBTIDE_POOL": "cm.example.org"}, {"JOBTIDE_CLUSTER": "hpc"}
+SLURM = {"JOBTIDE_SLURM_URL": "https://slurmrestd.example.org"}
 KUBERNETES = "1.33"
 
 
@@ -97,11 +103,13 @@ def started(folder, **variables):
 @pytest.mark.parametrize(
     ("variables", "expected"),
     [
-        ({"JOBTIDE_POOL": "cm.example.org"}, CENTRAL - {"step-aggregator"}),
-        ({"JOBTIDE_CLUSTER": "hpc"}, CENTRAL - POLLERS),
-        ({"JOBTIDE_POOL": "cm.example.org", "JOBTIDE_CLUSTER": "hpc"}, CENTRAL),
+        (POOL, CENTRAL - {"step-aggregator", "slurm-poller"}),
+        (CLUSTER, CENTRAL - POLLERS),
+        (SLURM, CENTRAL - CONDOR_POLLERS - {"step-aggregator"}),
+        (SLURM | CLUSTER, CENTRAL - CONDOR_POLLERS),
+        (POOL | CLUSTER | SLURM, CENTRAL),
     ],
-    ids=["pool", "cluster", "both"],
+    ids=["pool", "nodes", "controller", "nodes and controller", "all"],
 )
 def test_a_live_stack_simulates_nothing_and_waits_only_for_what_runs(tmp_path, variables, expected):
     running = started(tmp_path, **variables)
@@ -110,8 +118,23 @@ def test_a_live_stack_simulates_nothing_and_waits_only_for_what_runs(tmp_path, v
     assert {(s.demo, s.topics.prefix, s.graphite.prefix) for s in running.values()} == {
         (False, "jobtide.", "collect")
     }
-    waited_for = expected & {"slot-poller", "job-poller", "step-aggregator"}
-    assert running["processor"].expected_pollers == waited_for
+    waited_for = expected & {"slot-poller", "job-poller", "slurm-poller", "step-aggregator"}
+    names = {settings.poller_name(name) for name, settings in running.items() if name in waited_for}
+    assert running["processor"].expected_pollers == names
+    assert {each.slurm.enabled for each in running.values()} == {"slurm-poller" in expected}
+
+
+def test_compose_gives_slurms_token_to_its_poller_alone(tmp_path):
+    variables = SLURM | {"SLURM_TOKEN_FOLDER": str(tmp_path)}
+    token_file = started(tmp_path, **variables)["slurm-poller"].slurm.token_file
+
+    mounts = [
+        (name, volume["target"])
+        for name, service in services(**variables).items()
+        for volume in service["volumes"]
+        if volume["source"] == str(tmp_path)
+    ]
+    assert mounts == [("slurm-poller", os.path.dirname(token_file))]
 
 
 def test_the_simulated_stack_keeps_to_topics_and_series_of_its_own(tmp_path):
@@ -183,6 +206,22 @@ def test_pods_run_every_service_with_settings_that_jobtide_takes(tmp_path):
     assert all(pod["securityContext"]["runAsNonRoot"] for pod in pods("Deployment"))
 
 
+def test_the_slurm_pollers_pod_alone_has_the_token_that_the_settings_name():
+    (settings,) = [each for each in manifests() if each["kind"] == "ConfigMap"]
+    token_file = tomllib.loads(settings["data"]["jobtide.toml"])["slurm"]["token_file"]
+    files = [
+        (pod["containers"][0]["args"], f"{mount['mountPath']}/{item['path']}", "subPath" in mount)
+        for pod in pods("Deployment") + pods("DaemonSet")
+        for volume in pod["volumes"]
+        if volume.get("secret", {}).get("secretName") == "jobtide-slurm-token"
+        for item in volume["secret"]["items"]
+        for mount in pod["containers"][0]["volumeMounts"]
+        if mount["name"] == volume["name"]
+    ]
+
+    assert files == [(["slurm-poller"], token_file, False)]
+
+
 def test_every_poller_has_a_state_folder_that_outlives_it(stack):
     folder = re.search(r"JOBTIDE_STATE_DIRECTORY=(\S+)", (OPS / "Dockerfile").read_text())[1]
     claims = {m["metadata"]["name"] for m in manifests() if m["kind"] == "PersistentVolumeClaim"}
@@ -246,6 +285,8 @@ def test_every_alert_is_seen_to_fire_and_names_metrics_that_are_served():
     alerts = {each["alert"]: each["expr"] for group in rules["groups"] for each in group["rules"]}
     cases = [case for test in tests["tests"] for case in test["alert_rule_test"]]
     served = {"healthy", *get_args(GaugeName), *(f"{n}_total" for n in get_args(CounterName))}
+    exported = {metric_name(kind.path, each.name) for each in SERIES for kind in each.kinds}
+    served |= {name.removeprefix("jobtide_") for name in exported}
 
     assert {case["alertname"] for case in cases if case.get("exp_alerts")} == alerts.keys()
     assert set(re.findall(r"jobtide_(\w+)", " ".join(alerts.values()))) <= served

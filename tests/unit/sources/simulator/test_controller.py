@@ -70,6 +70,12 @@ def test_the_queue_always_shows_every_kind_of_job_and_no_id_twice():
         assert any(job.display_id.endswith("+1") for job in jobs)
 
 
+def test_some_job_holds_a_gpu_whenever_another_leaves_one():
+    for run in controller_at(START + DAY).ended_runs(START, START + 3600).records:
+        if run.gpus:
+            assert any(job.gpus for job in jobs_at(run.end_epoch) if job.state == "RUNNING")
+
+
 def test_an_arrays_tasks_are_each_waiting_or_started():
     for now in TIMES:
         started = [job for job in jobs_at(now) if job.state == "RUNNING"]
