@@ -61,3 +61,8 @@ def _with_one_free_field(draw, event_class):
 def any_event(event_class):
     """Most keep every limit, and so reach the stages."""
     return st.one_of(_structs(event_class, is_valid=True), _with_one_free_field(event_class))
+
+
+def any_record(struct):
+    """A source's record, which has no limits."""
+    return _structs(struct, is_valid=False)

@@ -15,6 +15,7 @@ from jobtide.events import Event, PollEnd, Source, new_id
 from jobtide.runtime.context import Context
 from jobtide.runtime.errors import OutageError
 from jobtide.runtime.schedule import cycles
+from jobtide.runtime.services import SLURM_POLLER
 
 # Takes the cycle and the poll's id; gives each source's status and events as it answers.
 Poll = Callable[[int, str], Iterable[tuple[Source, Sequence[Event]]]]
@@ -41,7 +42,8 @@ def keep_polling(context: Context, poll: Poll) -> None:
     """Publish a poll in each cycle, or in one. Polls wait in a backlog while Kafka is away."""
     settings, options = context.settings, context.options
     poller = settings.poller_name(context.service.name)
-    expected = settings.processor.expect
+    # The processor admits a Slurm poller whatever that setting says.
+    expected = () if context.service.name == SLURM_POLLER else settings.processor.expect
     if expected and poller not in expected and context.service.name not in expected:
         logging.getLogger(f"jobtide.{context.service.name}").warning(
             "processor.expect lacks %s, so no cycle waits for it: add it, or remove the setting",

@@ -158,7 +158,8 @@ class _BothSources:
         self.view.counts["unwatched"] += 1
         age = job.polled_epoch - (job.start_epoch or 0)
         is_old = age >= _GRACE_SAMPLES * self.rules.settings.nodes.interval
-        if is_old and self._cycles_of(f"job {job.job_id} {job.start_epoch}") == 1:
+        is_running = is_old and job.state not in _WITHOUT_CGROUPS
+        if is_running and self._cycles_of(f"job {job.job_id} {job.start_epoch}") == 1:
             detail = f"{problem}; the controller has {job.display_id} running on {job.node_list}"
             self._report(FindingKind.JOB_ONLY, job.job_id, detail)
 

@@ -32,9 +32,9 @@ class CyclePoints:
             # Jobs still have the figures of their schedd, or of Slurm's controller.
             disputed.remove(AGGREGATOR)
             cycle.fail("some partitions lack its poll", kind="nodes")
-        for poller in list(filter(is_slurm_poller, disputed)):
-            disputed.remove(poller)
-            cycle.fail_slurm_poller(poller, "the partitions do not all have the same poll of it")
+        if slurm_pollers := list(filter(is_slurm_poller, disputed)):
+            disputed = [name for name in disputed if name not in slurm_pollers]
+            cycle.fail_slurm_pollers(slurm_pollers, "the partitions do not all have the same poll")
         if disputed:
             detail = (
                 f"cycle {number} is a gap: its partitions differ in {', '.join(disputed[:20])}. "

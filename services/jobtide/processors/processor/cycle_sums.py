@@ -1,6 +1,7 @@
 """One cycle's sums, as the rollup merges them from the partitions."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -12,7 +13,6 @@ from jobtide.metrics.sums import Sums
 from jobtide.processors.processor.cycle_input import SITE_KINDS
 from jobtide.processors.processor.packed_sums import PACKED, Row
 from jobtide.processors.processor.roster import without_site
-from jobtide.runtime.services import SLURM_POLLER
 from jobtide.runtime.settings import slurm_poller_name
 
 
@@ -61,14 +61,14 @@ class CycleSums:
             if kind in (None, source.kind) and not source.error:
                 self.sources[key] = replace(source, error=error)
 
-    def fail_slurm_poller(self, poller: str, error: str) -> None:
-        """Mark that poller's sources as failed. One without a label has those of no other."""
-        pollers = {without_site(name) for polls in self.polls.values() for name in polls}
+    def fail_slurm_pollers(self, disputed: Collection[str], error: str) -> None:
+        """Mark Slurm's sources as failed, but for those of a cluster that labels another poller."""
+        others = {name for polls in self.polls.values() for name in polls}
+        others -= set(map(without_site, disputed))
         for key, source in self.sources.items():
-            if source.kind in SLURM_CALLS and not source.error:
-                labelled = slurm_poller_name(source.name)
-                if without_site(poller) == (labelled if labelled in pollers else SLURM_POLLER):
-                    self.sources[key] = replace(source, error=error)
+            is_suspect = source.kind in SLURM_CALLS and slurm_poller_name(source.name) not in others
+            if is_suspect and not source.error:
+                self.sources[key] = replace(source, error=error)
 
     def missing(self) -> list[int]:
         """The partitions whose sums have not arrived."""

@@ -1,6 +1,5 @@
 """The screen of `jobtide top`: one cycle's metrics as tables of pools, owners, jobs and sources."""
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,16 +8,17 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from jobtide.events import JobEfficiency
+from jobtide.events import JobEfficiency, job_key
 from jobtide.metrics.catalogue import kinds
 from jobtide.metrics.catalogue.entries import GroupKind, Totals
 from jobtide.metrics.group_paths import OWN_PART, GroupPath, PoolPath, SourcePath, parse_group
 from jobtide.tools.formatting import printable
+from jobtide.tools.top.cells import MAX_ROWS, add_count_of_hidden_rows, cell, new_table, short_age
+from jobtide.tools.top.cluster import cluster_facts, partitions_table
 from jobtide.tools.top.idlest import basis, idle_cores
 from jobtide.tools.top.owners import OwnerDetails
 from jobtide.tools.top.use import CoveredUse, GroupUse, group_use
 
-_MAX_ROWS = 8
 _LOW_EFFICIENCY_PERCENT = 50
 
 
@@ -50,6 +50,8 @@ def cycle_view(
             _pool_summary(pool, groups, details),
             _owners_table(pool, groups, details),
         ]
+        if partitions := partitions_table(pool, groups):
+            parts.append(partitions)
     if jobs:
         parts += [Text(), _jobs_table(jobs)]
     return Group(*parts, Text(), _sources_table(sources))
@@ -63,31 +65,6 @@ def _by_group_path(values: Mapping[str, float], prefix: str) -> dict[str, Totals
     return by_group_path
 
 
-def _new_table(*headers: str, left: int = 1) -> Table:
-    """An empty table. The first `left` columns hold names, and the rest numbers."""
-    table = Table(box=None, header_style="dim", pad_edge=False)
-    for index, header in enumerate(headers):
-        table.add_column(header, justify="left" if index < left else "right", overflow="fold")
-    return table
-
-
-def _add_count_of_hidden_rows(table: Table, rows: int) -> None:
-    if rows > _MAX_ROWS:
-        table.add_row(Text(f"and {rows - _MAX_ROWS} more", "dim"))
-
-
-def _cell(value: float | None, unit: str = "", digits: int = 0) -> str:
-    return "-" if value is None else f"{value:,.{digits}f}{unit}"
-
-
-def _age(seconds: float) -> str:
-    """Rounded up to one unit, since the table has little room."""
-    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * length:
-            return f"{math.ceil(seconds / length)}{unit}"
-    return f"{math.ceil(seconds)}s"
-
-
 def _pool_summary(
     pool: PoolPath, groups: Mapping[GroupPath, Totals], details: Mapping[GroupPath, OwnerDetails]
 ) -> Text:
@@ -97,13 +74,13 @@ def _pool_summary(
     facts = []
     for kind in (kinds.SLOTS, kinds.CPUS):
         if by_state := series_of(kind):
-            busy, idle = _cell(by_state.get("Busy", 0)), _cell(by_state.get("Idle", 0))
+            busy, idle = cell(by_state.get("Busy", 0)), cell(by_state.get("Idle", 0))
             facts.append(f"{kind.path} {busy} busy, {idle} idle")
     if (coverage := series_of(kinds.JOIN).get("coverage")) is not None:
-        facts.append(f"coverage {_cell(coverage, ' %')} of jobs")
+        facts.append(f"coverage {cell(coverage, ' %')} of jobs")
     use = group_use(series_of(kinds.POOL), series_of(kinds.NOW_POOL))
     figures = [
-        f"{name} {_cell(figure.percent, ' %')} over {_share(figure, use)} cores"
+        f"{name} {cell(figure.percent, ' %')} over {_share(figure, use)} cores"
         if figure
         else f"{name} not measured"
         for name, figure in (("efficiency", use.lifetime), ("use now", use.now))
@@ -112,20 +89,20 @@ def _pool_summary(
     oldest = max(ages, default=0)
     heading = Text.assemble((printable(" ".join(pool)), "bold cyan"))
     if oldest:
-        heading.append(f"  samples up to {_age(oldest)} old")
-    lines = ("; ".join(each) for each in (facts, figures) if each)
+        heading.append(f"  samples up to {short_age(oldest)} old")
+    lines = ("; ".join(each) for each in (facts, *cluster_facts(pool, groups), figures) if each)
     return Text.assemble(heading, "\n", "\n".join(lines))
 
 
 def _share(figure: CoveredUse | None, use: GroupUse) -> str:
-    return f"{_cell(figure.cores if figure else 0)} of {_cell(use.cores)}"
+    return f"{cell(figure.cores if figure else 0)} of {cell(use.cores)}"
 
 
 def _figure_cells(figure: CoveredUse | None, use: GroupUse) -> tuple[Text, str]:
     if figure is None:
         return Text("-"), "-"
     style = "red" if figure.percent < _LOW_EFFICIENCY_PERCENT else ""
-    return Text(_cell(figure.percent, " %"), style), _share(figure, use)
+    return Text(cell(figure.percent, " %"), style), _share(figure, use)
 
 
 def _owners_table(
@@ -140,43 +117,49 @@ def _owners_table(
             now_series = groups.get(GroupPath(pool, kinds.NOW_OWNER.path, group.name), {})
             name, known = group.name or "", details.get(group, OwnerDetails())
             owners[name] = group_use(series, now_series, sum(known.excess_cores.values()))
-            ages[name] = _age(known.oldest_sample_seconds) if known.oldest_sample_seconds else ""
-    names = sorted(owners, key=lambda name: (-(owners[name].idle_cores() or 0), name))
-    table = _new_table(
+            ages[name] = (
+                short_age(known.oldest_sample_seconds) if known.oldest_sample_seconds else ""
+            )
+    names = sorted(
+        owners,
+        key=lambda name: (-(owners[name].idle_cores() or 0), -(owners[name].cores or 0), name),
+    )
+    table = new_table(
         "owner", "cores", "efficiency", "measured", "use now", "measured", "idle cores", "age"
     )
-    for name in names[:_MAX_ROWS]:
+    for name in names[:MAX_ROWS]:
         use = owners[name]
         table.add_row(
             Text(printable(name)),
-            _cell(use.cores),
+            cell(use.cores),
             *_figure_cells(use.lifetime, use),
             *_figure_cells(use.now, use),
-            _cell(use.idle_cores(), digits=1),
+            cell(use.idle_cores(), digits=1),
             ages[name],
         )
-    _add_count_of_hidden_rows(table, len(owners))
+    add_count_of_hidden_rows(table, len(owners))
     return table
 
 
 def _jobs_table(jobs: Sequence[JobEfficiency]) -> Table:
-    table = _new_table("job", "owner", "cores", "idle cores", "as of", left=2)
+    table = new_table("job", "owner", "cores", "idle cores", "as of", left=2)
     # The other columns give way, so that an id can be copied from a narrow terminal.
     table.columns[0].no_wrap = True
     for job in jobs:
-        names = (Text(printable(name)) for name in (job.key(), job.owner or "-"))
-        table.add_row(*names, _cell(job.cores), _cell(idle_cores(job), digits=1), basis(job))
+        shown_id = job_key(job.scheduler, job.pool, job.display_id or job.job_id)
+        names = (Text(printable(name)) for name in (shown_id, job.owner or "-"))
+        table.add_row(*names, cell(job.cores), cell(idle_cores(job), digits=1), basis(job))
     return table
 
 
 def _sources_table(sources: Mapping[SourcePath, Totals]) -> Table:
     """The sources, those that are down first."""
     ordered = sorted(sources, key=lambda source: (sources[source].get("up", 0), source))
-    table = _new_table("source", "state", "ads", "seconds", left=2)
-    for source in ordered[:_MAX_ROWS]:
+    table = new_table("source", "state", "ads", "seconds", left=2)
+    for source in ordered[:MAX_ROWS]:
         series = sources[source]
         state = Text("up", "green") if series.get("up") else Text("DOWN", "bold red")
-        seconds = _cell(series.get("seconds"), digits=2)
-        table.add_row(Text(printable(" ".join(source))), state, _cell(series.get("ads")), seconds)
-    _add_count_of_hidden_rows(table, len(sources))
+        seconds = cell(series.get("seconds"), digits=2)
+        table.add_row(Text(printable(" ".join(source))), state, cell(series.get("ads")), seconds)
+    add_count_of_hidden_rows(table, len(sources))
     return table
