@@ -41,7 +41,7 @@ def polls_for(settings: Settings, options: Options, as_diff: bool) -> list["Poll
     # The simulated cluster has no part in a file's lines, or in a comparison with the old script.
     if settings.slurm.enabled or ("slurm" in settings.features and not (has_files or as_diff)):
         from jobtide.producers.slurm_poller.poller import SlurmPoller, cluster_names
-        from jobtide.producers.slurm_poller.stand_in import slurm_source
+        from jobtide.sources.slurm.choice import slurm_source
 
         site, cluster = cluster_names(settings, options.site)
         polls.append(SlurmPoller(slurm_source(settings), site, cluster).poll)

@@ -12,16 +12,10 @@ from jobtide.metrics.sums import merge_into
 from jobtide.producers.slurm_poller.figures import Group, Groups, group_of
 from jobtide.producers.slurm_poller.jobs import STARTED
 from jobtide.sources.slurm.records import QueuedJob
+from jobtide.sources.slurm.states import WAITING_STATES
 
-# The words that squeue prints for a pending job, with whether each means a hold by itself.
-_PENDING = {
-    "PENDING": False,
-    "REQUEUED": False,
-    "REQUEUE_FED": False,
-    "REQUEUE_HOLD": True,
-    "RESV_DEL_HOLD": True,
-    "SPECIAL_EXIT": True,
-}
+# These mean a hold by themselves.
+_HELD_STATES = ("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
 
 
 class _Likeness(NamedTuple):
@@ -51,8 +45,8 @@ def queue_totals(jobs: Iterable[QueuedJob], now: int, before: Groups) -> Groups:
             counts: Totals = {"running": count}
             if (state := likeness.state.lower()) in STARTED_STATES:
                 counts[state] = count
-        elif likeness.state in _PENDING:
-            state = "held" if likeness.is_held or _PENDING[likeness.state] else "idle"
+        elif likeness.state in WAITING_STATES:
+            state = "held" if likeness.is_held or likeness.state in _HELD_STATES else "idle"
             counts = {state: count, **_waits(state, batch, now)}
             _add(totals, group_of(kinds.QUEUE_REASON, likeness.reason or "None"), {"jobs": count})
         else:

@@ -5,8 +5,8 @@ from contextlib import closing
 from jobtide.bus.polls import keep_polling
 from jobtide.producers.slurm_poller.history import SlurmHistory
 from jobtide.producers.slurm_poller.poller import SlurmPoller, cluster_names
-from jobtide.producers.slurm_poller.stand_in import slurm_source
 from jobtide.runtime.context import Context
+from jobtide.sources.slurm.choice import slurm_source
 
 
 def run(context: Context) -> None:
