@@ -202,6 +202,6 @@ def test_the_legacy_rules_write_the_same_for_a_pool_beside_a_cluster():
         model.cycle(pool)
         written.append(model.values())
     alone, beside = written
-    assert alone[f"{P}.metrics.cores"] == 1
+    assert alone[f"{P}.slots.Busy"] == 1
     assert alone == {path: n for path, n in beside.items() if not path.startswith(S)}
     assert beside[f"{S}.partition.batch.cores"] == 2
