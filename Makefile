@@ -7,7 +7,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := $(if $(POOL),--pool $(POOL),--demo $(if $(GRAPHITE),,--interval 5))
 
-BENCHMARKS ?= collect schedd pipeline outbox aggregator watcher wrap report stat
+BENCHMARKS ?= collect schedd slurm pipeline outbox aggregator watcher wrap report stat
 
 .PHONY: run report test lint bench faults truth stack constraints generated
 
