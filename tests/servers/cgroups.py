@@ -41,6 +41,10 @@ class OwnCgroups:
 
     def close(self):
         def remove():
+            # A suspended job is frozen, and cannot end until it is thawed.
+            for folder, _, _ in os.walk(self.folders["freezer"]):
+                with contextlib.suppress(OSError):
+                    Path(folder, "freezer.state").write_text("THAWED")
             for top in self.folders.values():
                 for folder, _, _ in os.walk(top, topdown=False):
                     with contextlib.suppress(OSError):

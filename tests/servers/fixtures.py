@@ -8,6 +8,7 @@ from tests.servers.deployment import Deployment
 from tests.servers.graphite import Graphite, install_graphite
 from tests.servers.kafka import KafkaFromJars, KafkaInContainer, has_image, jars
 from tests.servers.slurm import SlurmCluster
+from tests.servers.slurm_mix import submit_mix
 
 
 @pytest.fixture(scope="session")
@@ -54,6 +55,43 @@ def slurm():
 def on_slurm(slurm, tmp_path):
     with closing(Deployment(tmp_path, slurm.kafka.address)) as services:
         services.set(nodes_cluster="test", nodes_site="lab", nodes_interval=1)
+        services.run("topics")
+        yield services
+
+
+@pytest.fixture(scope="module")
+def slurm_site():
+    """Slurm with slurmdbd and slurmrestd. This thread is in its network meanwhile."""
+    jars()
+    with ExitStack() as stack:
+        folder = stack.enter_context(scratch())
+        cluster = stack.enter_context(closing(SlurmCluster(folder, accounting=True, rest=True)))
+        stack.enter_context(cluster.network())
+        stack.enter_context(pytest.MonkeyPatch.context()).setenv(
+            "SLURM_CONF", cluster.variables["SLURM_CONF"]
+        )
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def slurm_mix(slurm_site):
+    """The ids of the mix's jobs by name, once it no longer changes."""
+    return submit_mix(slurm_site)
+
+
+@pytest.fixture(scope="module")
+def slurm_site_kafka(slurm_site):
+    with scratch() as folder, closing(KafkaFromJars(folder)) as server:
+        yield server
+
+
+@pytest.fixture
+def on_slurm_site(slurm_site_kafka):
+    """Its state is where a service that is started with `slurm_site.launcher()` can write."""
+    with scratch() as folder, closing(Deployment(folder, slurm_site_kafka.address)) as services:
+        (folder / "state").mkdir()
+        (folder / "state").chmod(0o777)
+        services.set(nodes_cluster="test", nodes_site="lab", nodes_interval=1, slurm_enabled="true")
         services.run("topics")
         yield services
 
