@@ -21,6 +21,8 @@ RELEASED = recorded()
 # {"SlurmJob": "slurm.enabled"}.
 SETTING_OF_NEW_EVENT = {
     "RunEnd": "slurm.enabled",
+    "SlurmFigures": "slurm.enabled",
+    "SlurmJob": "slurm.enabled",
 }
 
 

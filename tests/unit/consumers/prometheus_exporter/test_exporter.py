@@ -32,11 +32,16 @@ POOL_LABELS = {"scheduler": "condor", "site": "site", "pool": "cm"}
         ("owner.metrics.Cores", "jobtide_owner_slot_cpus", {"owner": "metrics"}),
         ("owner.host.Running", "jobtide_owner_slots", {"owner": "host"}),
         ("queue.hold_code.34.jobs", "jobtide_queue_hold_code_jobs", {"hold_code": "34"}),
-        # The rest are from a later release.
         ("cpus.Down", "jobtide_cpus", {"state": "Down"}),
+        ("nodes.mixed", "jobtide_nodes", {"state": "mixed"}),
+        ("partition.gpu-1.cores", "jobtide_partition_cores", {"partition": "gpu-1"}),
+        ("queue.reason.Priority.jobs", "jobtide_queue_reason_jobs", {"reason": "Priority"}),
+        ("daemon.backfill.cycle_seconds", "jobtide_daemon_backfill_cycle_seconds", {}),
+        # The rest are from a later release.
+        ("cpus.New", "jobtide_cpus", {"state": "New"}),
         ("owner.ana.new", "jobtide_owner_new", {"owner": "ana"}),
-        ("queue.account.a.idle", "jobtide_queue_account_idle", {"account": "a"}),
-        ("partition.gpu-1.Cores", "jobtide_partition_gpu_1_slot_cpus", {}),
+        ("new.account.a.idle", "jobtide_new_account_idle", {"account": "a"}),
+        ("rack.gpu-1.Cores", "jobtide_rack_gpu_1_slot_cpus", {}),
     ],
 )
 def test_names_and_labels(path, name, labels):
