@@ -62,7 +62,7 @@ def submit_mix(cluster):
     submit("array", "sleep 1", "--array=1-3", "--mem-per-cpu=100", user="daemon")
     submit("heterogeneous", "sleep 2", "-n1", ":", "-n1", "-p", "short")
     submit("held", "true", "--hold", "-p", "main,short", "-n2", "--mem=1536", user="daemon")
-    submit("waiting_array", "true", f"--array=1-{2 * WAITING_TASKS}:2%5", "--begin=now+1day")
+    submit("waiting_array", "true", f"--array=1-{WAITING_TASKS}%5", "--begin=now+1day")
     submit("cancelled", "true", "--hold")
     submit("cancelled_array", "true", f"--array=1-{CANCELLED_TASKS}", "--begin=now+1day")
     cluster.run("scancel", ids["cancelled"], ids["cancelled_array"])
