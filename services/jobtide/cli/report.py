@@ -8,12 +8,20 @@ from typing import Any
 import click
 
 from jobtide.cli.options import FILE, options, settings_from
+from jobtide.producers.slurm_poller.poller import cluster_names
 from jobtide.runtime.errors import InputError
 from jobtide.runtime.settings import Settings
 from jobtide.sources.selection import pool_of_files, pool_source
 from jobtide.tools.report.command import check_requirements, make_report
 from jobtide.tools.report.period import report_period
-from jobtide.tools.report.sources import FileJobs, FinishedJobSource, PoolJobs, TopicJobs
+from jobtide.tools.report.slurm_source import SlurmJobs, patient_source
+from jobtide.tools.report.sources import (
+    FileJobs,
+    FinishedJobSource,
+    JoinedJobs,
+    PoolJobs,
+    TopicJobs,
+)
 
 _DATE = click.DateTime(["%Y-%m-%d"])
 
@@ -24,7 +32,7 @@ _DATE = click.DateTime(["%Y-%m-%d"])
 @click.option("--days", type=click.FloatRange(0.001, 10_000), help="How far back to go [7].")
 @click.option("--from", "first", type=_DATE, metavar="DATE", help="The first day, as YYYY-MM-DD.")
 @click.option("--to", "last", type=_DATE, metavar="DATE", help="The last day, as YYYY-MM-DD.")
-@options("now", "pool", "demo", "kafka")
+@options("now", "pool", "demo", "slurm", "cluster", "kafka")
 def report(
     out: Path,
     history: Path | None,
@@ -34,7 +42,7 @@ def report(
     now: int | None,
     **flags: Any,
 ) -> int:
-    """Write a report of finished jobs, from the bus, a pool or a file."""
+    """Write a report of finished jobs, from the bus, a pool, Slurm or a file."""
     settings = settings_from(flags)
     now = now or int(time.time())
     period = report_period(days, first, last, now)
@@ -50,9 +58,12 @@ def report(
 def _job_source(
     history: Path | None, now: int, settings: Settings, flags: dict[str, Any]
 ) -> FinishedJobSource:
+    sources: list[FinishedJobSource] = []
     if history:
-        return FileJobs(history, pool_of_files(settings, site=None), now, settings)
-    if flags["pool"] or flags["demo"]:
+        sources.append(FileJobs(history, pool_of_files(settings, site=None), now, settings))
+    elif flags["pool"] or flags["demo"]:
         description = "simulated history" if settings.demo else f"the schedds of {flags['pool']}"
-        return PoolJobs(description, pool_source(settings, site=None), settings)
-    return TopicJobs(settings)
+        sources.append(PoolJobs(description, pool_source(settings, site=None), settings))
+    if flags["slurm"]:
+        sources.append(SlurmJobs(patient_source(settings), *cluster_names(settings, None), now))
+    return JoinedJobs(sources) if sources else TopicJobs(settings)

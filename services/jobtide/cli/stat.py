@@ -16,5 +16,8 @@ from jobtide.tools.stat.steps import print_steps
 )
 @options("cluster", "kafka", "json")
 def stat(job: str, files: tuple[Path, ...], as_json: bool, **flags: Any) -> None:
-    """A Slurm job's steps, as sstat shows them but with no call to any node."""
+    """A Slurm job's steps, as sstat shows them but with no call to any node.
+
+    JOB is a raw id, or as squeue prints it: 10_4, 4+1, or 10_* for a whole array.
+    """
     print_steps(settings_from(flags), job, files, flags["cluster"], as_json)

@@ -23,6 +23,7 @@ class Unmeasured(StrEnum):
     NO_MEMORY_REQUEST = "no_memory_request"
     NO_MEMORY_PEAK = "no_memory_peak"
     SEVERAL_SLOTS = "several_slots"
+    LARGEST_TASK_ONLY = "largest_task_only"
 
 
 class CpuUse(Struct, frozen=True, gc=False):
@@ -38,6 +39,13 @@ class MemoryUse(Struct, frozen=True, gc=False):
     requested_bytes: int
     peak_bytes: int
     seconds: float
+
+
+def has_run(job: FinishedJob) -> bool:
+    """Whether the job ever started. A Slurm job that did not has its submit time as its start."""
+    if job.slurm_state is not None:
+        return job.controller_start_epoch is not None
+    return bool(job.start_epoch)
 
 
 def held_slot(job: FinishedJob) -> bool:
@@ -83,7 +91,7 @@ def memory_use(job: FinishedJob) -> MemoryUse | Unmeasured:
     if not requested:
         return Unmeasured.NO_MEMORY_REQUEST
     if not job.memory_used_bytes:
-        return Unmeasured.NO_MEMORY_PEAK
+        return Unmeasured.LARGEST_TASK_ONLY if job.max_task_rss_bytes else Unmeasured.NO_MEMORY_PEAK
     if job.wall_seconds is not None:
         return MemoryUse(requested, job.memory_used_bytes, job.wall_seconds)
     if not job.cores or job.core_seconds is None:

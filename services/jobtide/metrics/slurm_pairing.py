@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from jobtide.events import FinishedJob, RunEnd
 
-# MUNGE refuses a node whose clock is further off than this.
-_MAX_SKEW_SECONDS = 300
+# How far a node's clock may be off. A requeued run can be followed closely by one of its length.
+_SKEW_SECONDS, _REQUEUED_SKEW_SECONDS = 60, 5
 # How much the two sides' lengths of one run can differ.
 _LENGTH_SLACK_SECONDS = 5
 
@@ -35,7 +35,7 @@ def pair(parts: Sequence[FinishedJob], ends: Sequence[RunEnd]) -> list[int | Non
         (abs(part[0] - span[0]), span, number, index)
         for number, part in enumerate(map(_kernel_span, parts))
         for index, span in spans.items()
-        if _is_shifted(part, span)
+        if _is_shifted(part, span, ends[index].requeued)
     )
     for *_, number, index in near:
         if owners[number] is None and index not in owners:
@@ -75,6 +75,7 @@ def _likeness(part: Span, span: Span) -> tuple[float, Span]:
     return _shared_seconds(part, span) / whole, span
 
 
-def _is_shifted(part: Span, span: Span) -> bool:
+def _is_shifted(part: Span, span: Span, is_requeued: bool) -> bool:
+    skew = _REQUEUED_SKEW_SECONDS if is_requeued else _SKEW_SECONDS
     has_same_length = abs((part[1] - part[0]) - (span[1] - span[0])) <= _LENGTH_SLACK_SECONDS
-    return has_same_length and abs(part[0] - span[0]) <= _MAX_SKEW_SECONDS
+    return has_same_length and abs(part[0] - span[0]) <= skew

@@ -3,19 +3,12 @@
 from collections import defaultdict
 from collections.abc import Container, Sequence
 
-import msgspec
 from msgspec.structs import replace
 
 from jobtide.events import FinishedJob, RunEnd
+from jobtide.events.packed_history import packed, unpacked
 from jobtide.metrics.slurm_pairing import is_within, pair
 from jobtide.metrics.slurm_records import with_earlier_word, with_kernel_usage
-
-_Row = msgspec.defstruct(
-    "_Row",
-    [(each.name, each.type) for each in msgspec.structs.fields(FinishedJob)],
-    array_like=True,
-)
-_decode_row = msgspec.msgpack.Decoder(_Row).decode
 
 
 class PublishedRuns:
@@ -26,8 +19,7 @@ class PublishedRuns:
         self._rows: dict[str, dict[str, tuple[float, bytes]]] = {}
 
     def add(self, record: FinishedJob) -> None:
-        row = msgspec.msgpack.encode(msgspec.structs.astuple(record))
-        self._rows.setdefault(record.job_id, {})[record.key()] = record.end_epoch, row
+        self._rows.setdefault(record.job_id, {})[record.key()] = record.end_epoch, packed(record)
 
     def forget_before(self, epoch: float, except_ids: Container[str]) -> None:
         for job_id, rows in list(self._rows.items()):
@@ -44,7 +36,7 @@ class PublishedRuns:
 
     def _of(self, job_id: str) -> list[FinishedJob]:
         rows = self._rows.get(job_id, {}).values()
-        return [FinishedJob(**msgspec.structs.asdict(_decode_row(row))) for _, row in rows]
+        return [unpacked(row) for _, row in rows]
 
 
 def _news(ends: list[RunEnd], records: list[FinishedJob]) -> list[RunEnd]:

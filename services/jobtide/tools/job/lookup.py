@@ -1,23 +1,29 @@
 """Finding one job's events in Kafka, from the id that a user typed."""
 
 import re
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-from jobtide.events import Finding, FinishedJob, JobEfficiency, StepStats
+from jobtide.events import Event, Finding, FinishedJob, JobEfficiency, StepStats, job_key
+from jobtide.metrics.slurm_pairing import is_within
 from jobtide.runtime.errors import InputError, JobtideError
 from jobtide.runtime.settings import Settings
 from jobtide.tools.job.summary import JobEvents
 from jobtide.tools.search import find_events, read_events, slurm_key
+from jobtide.tools.slurm_ids import SlurmId
 from jobtide.tools.stat.table import last_of_each
 
 # A whole Kafka key, or a test of keys where the id is only part of one.
 KeyFilter = str | Callable[[str], bool]
 
+E = TypeVar("E", bound=Event)
+
 _CLOCK_SKEW_SECONDS = 3600
 
 
 def find_job_events(settings: Settings, job_id: str) -> JobEvents:
-    """Read the events of a GlobalJobId, a CLUSTER.PROC, or a Slurm job's [CLUSTER#]ID.
+    """Read the events of a GlobalJobId, a CLUSTER.PROC, or a Slurm job's [CLUSTER#]RAW_ID.
 
     Raises InputError if the id fits several jobs, JobtideError if it fits none, and OutageError
     if Kafka cannot be read.
@@ -34,19 +40,53 @@ def find_job_events(settings: Settings, job_id: str) -> JobEvents:
     if found_keys:
         key = found_keys[0]
     steps = last_of_each(steps)
-    ends = {
-        end.key(): end
-        for history_key in (_slurm_history_keys(key, steps) if is_slurm else [key])
-        for end in read_events(settings, "history", FinishedJob, history_key, since)
-    }
+    if is_slurm:
+        ends = _slurm_ends(settings, key, steps)
+    else:
+        ends = read_events(settings, "history", FinishedJob, key, since)
     findings = read_events(settings, "findings", Finding, key, since)
     if not (efficiencies or ends or steps):
         raise JobtideError(
             f"no job {job_id} found in Kafka: it has not run in a slot, is too old, or is misspelt"
         )
+    return JobEvents(efficiencies, _last_end(ends), steps, findings)
+
+
+def find_task_events(settings: Settings, tasks: Sequence[SlurmId]) -> list[JobEvents]:
+    """Read the events of tasks or components, with one pass over each topic."""
+    keys = {job_key("slurm", task.cluster, task.raw_id): task for task in tasks}
+    wanted: KeyFilter = next(iter(keys)) if len(keys) == 1 else keys.__contains__
+    efficiencies = _by_key(read_events(settings, "efficiency", JobEfficiency, wanted, 0))
+    steps = _by_key(read_events(settings, "steps", StepStats, wanted, 0))
+    findings = _by_key(read_events(settings, "findings", Finding, wanted, 0))
+    ends = defaultdict(list)
+    for end in _slurm_ends(settings, wanted, []):
+        ends[_without_start(end.key())].append(end)
+    found = []
+    for key, task in keys.items():
+        own_end = _last_end([end for end in ends[key] if end.display_id == task.display_id])
+        latest = efficiencies[key][-1] if efficiencies[key] else _last_end(ends[key])
+        is_id_reused = latest is not None and latest.display_id not in (None, task.display_id)
+        if own_end and is_id_reused:
+            found.append(JobEvents([], own_end, [], []))
+        elif own_end or efficiencies[key]:
+            own_steps = last_of_each(steps[key])
+            found.append(JobEvents(efficiencies[key], own_end, own_steps, findings[key]))
+    return found
+
+
+def _by_key(events: Sequence[E]) -> defaultdict[str, list[E]]:
+    by_key = defaultdict(list)
+    for event in events:
+        by_key[event.key()].append(event)
+    return by_key
+
+
+def _last_end(ends: Sequence[FinishedJob]) -> FinishedJob | None:
     # A key's last record corrects the earlier ones.
-    finished = max(ends.values(), key=lambda end: end.end_epoch, default=None)
-    return JobEvents(efficiencies, finished, steps, findings)
+    last = {end.key(): end for end in ends}.values()
+    whole = [end for end in last if not any(is_within(end, other) for other in last)]
+    return max(whole, key=lambda end: (end.end_epoch, not end.requeued), default=None)
 
 
 def _key_filter(settings: Settings, job_id: str) -> KeyFilter:
@@ -64,13 +104,14 @@ def _earliest_epoch(job_id: str) -> int:
     return int(submit_time) - _CLOCK_SKEW_SECONDS if has_submit_time else 0
 
 
-def _slurm_history_keys(key: KeyFilter, steps: list[StepStats]) -> list[KeyFilter]:
-    """The keys that a Slurm job's FinishedJob may have. They end in the job's start time.
-
-    The steps give that time. Once they have expired, any start time matches.
-    """
-    if steps:
-        starts = {f"{step.job_start_epoch:.0f}" for step in steps}
-        return [f"{key}#{start}" for start in sorted(starts)]
+def _slurm_ends(settings: Settings, key: KeyFilter, steps: list[StepStats]) -> list[FinishedJob]:
+    """A Slurm job's records. Their keys end in a start time, so any partition may hold them."""
     matches = key.__eq__ if isinstance(key, str) else key
-    return [lambda history_key: matches(history_key.rpartition("#")[0])]
+    since = min((step.job_start_epoch - _CLOCK_SKEW_SECONDS for step in steps), default=0)
+    return read_events(
+        settings, "history", FinishedJob, lambda each: matches(_without_start(each)), since
+    )
+
+
+def _without_start(history_key: str) -> str:
+    return history_key.rpartition("#")[0]

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
-from jobtide.tools.formatting import duration, printable, size
+from jobtide.metrics.finished_jobs import has_run
+from jobtide.tools.formatting import columns, duration, printable, size
+from jobtide.tools.job.controller import ControllerView
 from jobtide.tools.job.summary import JobSummary, TimelinePoint
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -24,12 +26,53 @@ def summary_as_text(summary: JobSummary) -> str:
     return "\n".join(f"{label:11}{printable(text)}" for label, text in _labelled_lines(summary))
 
 
+def summaries_as_table(summaries: Sequence[JobSummary]) -> str:
+    """A row for each task of an array."""
+    headers = "JobID RawID State ExitCode Elapsed Cores InUse MemoryPeak MemoryHeld"
+    return columns([headers.split(), *map(_task_row, summaries)])
+
+
+def _task_row(summary: JobSummary) -> Sequence[object]:
+    slurm, finished = summary.slurm, summary.finished
+    return (
+        slurm and slurm.display_id,
+        summary.job_id,
+        (slurm and slurm.state) or summary.state,
+        slurm and slurm.exit_code,
+        duration(finished.runtime_seconds if finished else summary.run_seconds),
+        summary.cores,
+        None if summary.used_cores is None else f"{summary.used_cores:.1f}",
+        size(summary.memory_peak_bytes),
+        size(summary.memory_held_bytes),
+    )
+
+
+def _slurm_text(slurm: ControllerView) -> str:
+    limit = slurm.time_limit_seconds
+    is_requeued = slurm.requeued and slurm.state != "REQUEUED"
+    words = [
+        f"{slurm.state}, then requeued" if is_requeued else slurm.state,
+        slurm.account and f"account {slurm.account}",
+        slurm.partition and f"partition {slurm.partition}",
+        slurm.qos and f"QOS {slurm.qos}",
+        f"time limit {duration(limit)}" if limit else "no time limit",
+    ]
+    return ", ".join(filter(None, words))
+
+
 def _labelled_lines(summary: JobSummary) -> Iterator[tuple[str, str]]:
     held_bytes = summary.memory_held_bytes
-    heading = f"{summary.job_id} of {summary.owner}, {summary.state}"
+    slurm, job_id = summary.slurm, summary.job_id
+    if slurm and slurm.display_id != job_id:
+        job_id = f"{slurm.display_id} (raw id {job_id})"
+    heading = f"{job_id} of {summary.owner}, {summary.state}"
     if summary.last_seen_age_seconds is not None:
         heading += f"; last seen in its slot {duration(summary.last_seen_age_seconds)} ago"
     yield "Job", heading
+    if slurm:
+        if slurm.name:
+            yield "Name", slurm.name
+        yield "Slurm", _slurm_text(slurm)
     for number, run in enumerate(summary.runs, 1):
         cores = _sparkline(run.points, lambda point: point.used_cores, run.cores)
         memory = _sparkline(run.points, lambda point: point.memory_used_bytes, held_bytes)
@@ -38,7 +81,11 @@ def _labelled_lines(summary: JobSummary) -> Iterator[tuple[str, str]]:
         yield "  memory", f"|{memory}| 0 to {size(held_bytes)}"
     if finished := summary.finished:
         ended = f"{_local_time(finished.end_epoch)} on {', '.join(finished.hosts) or '-'}"
-        if finished.exit_code is not None:
+        if not has_run(finished) and slurm:
+            ended = f"{_local_time(finished.end_epoch)}, before it had started"
+        elif finished.exit_signal and slurm:
+            ended += f", by signal {finished.exit_signal}"
+        elif finished.exit_code is not None:
             ended += f", with exit code {finished.exit_code}"
         yield "Ended", ended
     yield "CPU", _cpu_text(summary)
@@ -74,6 +121,9 @@ def _cpu_text(summary: JobSummary) -> str:
 
 def _memory_text(summary: JobSummary) -> str:
     held = size(summary.memory_held_bytes)
+    task_bytes = summary.finished and summary.finished.max_task_rss_bytes
+    if summary.memory_peak_bytes is None and task_bytes:
+        return f"{size(task_bytes)} in its largest task; the total is not measured, of {held}"
     if summary.memory_peak_bytes is None:
         return f"not measured, of {held}" if summary.memory_held_bytes else "not measured"
     text = f"{size(summary.memory_peak_bytes)} at its peak, of {held}"
@@ -98,13 +148,13 @@ def _sparkline(
     """Draw one figure over time, on a scale from 0 to `top`, or else to its largest value."""
     first_epoch = points[0].epoch
     span = (points[-1].epoch - first_epoch) or 1
-    columns: list[list[float]] = [[] for _ in range(min(len(points), _SPARKLINE_WIDTH))]
+    bins: list[list[float]] = [[] for _ in range(min(len(points), _SPARKLINE_WIDTH))]
     for point in points:
         if (value := value_of(point)) is not None:
-            columns[round((len(columns) - 1) * (point.epoch - first_epoch) / span)].append(value)
+            bins[round((len(bins) - 1) * (point.epoch - first_epoch) / span)].append(value)
     if not top:
-        top = max((max(column) for column in columns if column), default=0) or 1
-    return "".join(_bar(column, top) for column in columns)
+        top = max((max(column) for column in bins if column), default=0) or 1
+    return "".join(_bar(column, top) for column in bins)
 
 
 def _bar(values: list[float], top: float) -> str:

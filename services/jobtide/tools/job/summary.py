@@ -12,6 +12,7 @@ from jobtide.metrics.finished_jobs import held_slot, requested_memory_bytes
 from jobtide.metrics.recent_use import recent_cores
 from jobtide.runtime.settings import Settings
 from jobtide.tools.job.advice import Advice, ResourceUse, advise
+from jobtide.tools.job.controller import ControllerView, controller_view
 from jobtide.tools.job.figures import cpu_figure, memory_figure
 
 # A job that has not been seen for more cycles than this is no longer shown as running.
@@ -99,6 +100,8 @@ class JobSummary(Struct, frozen=True, kw_only=True):
     is_memory_early: bool
     # When a job whose end is not known was last in a cycle. It may have stopped since.
     last_seen_age_seconds: int | None
+    # None without a word from Slurm's controller.
+    slurm: ControllerView | None = None
 
 
 def summarise_job(
@@ -131,6 +134,7 @@ def summarise_job(
     was_rejected = cpu.unmeasured == "no_sample" and FindingKind.OVERUSE in details_by_kind
     needed_cores = _needed_cores(cpu.used_cores, runs[-1].points if runs else [])
     can_judge_cores = cpu.is_representative and not _was_suspended(events)
+    ran_out_of_memory = finished is not None and finished.slurm_state == "OUT_OF_MEMORY"
     use = ResourceUse(
         scheduler=any_event.scheduler,
         measured_seconds=cpu.window_seconds or 0,
@@ -138,15 +142,18 @@ def summarise_job(
         needed_cores=needed_cores if can_judge_cores else None,
         held_bytes=held_bytes,
         peak_bytes=memory.peak_bytes if memory.is_representative else None,
-        was_oom_killed=FindingKind.OOM_KILL in details_by_kind,
+        was_oom_killed=FindingKind.OOM_KILL in details_by_kind or ran_out_of_memory,
     )
     # A parallel job's requests are for each of its slots, while these figures are for all.
     has_several_slots = any((each.slots or 1) > 1 for each in (latest, finished) if each)
+    state = _state(latest, finished, now, interval)
+    listed = (each for each in events.efficiencies if each.display_id)
+    last_listed = max(listed, key=lambda each: each.cycle, default=None)
     return JobSummary(
         job_id=any_event.job_id,
         scheduler=any_event.scheduler,
         owner=any_event.owner if isinstance(any_event, JobEfficiency) else any_event.user,
-        state=_state(latest, finished, now, interval),
+        state=state,
         cores=cores,
         used_cores=cpu.used_cores,
         efficiency_percent=efficiency_percent,
@@ -166,17 +173,23 @@ def summarise_job(
         memory_age_seconds=None if finished else age(memory.epoch),
         is_memory_early=memory.is_early,
         last_seen_age_seconds=age(latest.cycle) if latest and not finished else None,
+        slurm=controller_view(last_listed, finished, state),
     )
 
 
 def _ran_after(finished: FinishedJob, latest: JobEfficiency, interval: int) -> bool:
     """Whether the job outlived this record: it was requeued, or a lost node has returned."""
+    if finished.requeued and (latest.start_epoch or 0) >= finished.end_epoch:
+        return True
     if latest.cycle <= finished.end_epoch + interval:
         return False
     if finished.scheduler != "slurm":
         return True
-    # A job whose nodes are silent stays in the cycles, unmeasured, even if it has ended.
     is_later_run = (latest.start_epoch or 0) >= int(finished.end_epoch)
+    # The controller's word is final, however long the run's cgroups stay.
+    if finished.slurm_state is not None:
+        return is_later_run
+    # A job whose nodes are silent stays in the cycles, unmeasured, even if it has ended.
     return is_later_run or latest.witness is not None or latest.used_cores is not None
 
 
@@ -200,7 +213,9 @@ def _was_suspended(events: JobEvents) -> bool:
     end = events.finished
     if not (end and end.runtime_seconds and end.wall_seconds and end.cores):
         return False
-    committed_seconds = end.wall_seconds - (end.lost_core_seconds or 0) / end.cores
+    # A Slurm record is of one run, even if that was lost.
+    lost = 0 if end.scheduler == "slurm" else end.lost_core_seconds or 0
+    committed_seconds = end.wall_seconds - lost / end.cores
     return end.runtime_seconds < _UNSUSPENDED_SHARE * committed_seconds
 
 
@@ -208,6 +223,8 @@ def _state(
     latest: JobEfficiency | None, finished: FinishedJob | None, now: float, interval: int
 ) -> str:
     if finished:
+        if finished.requeued:
+            return "requeued"
         return "failed" if finished.failed else finished.status
     if latest and now - latest.cycle <= _MAX_SILENT_CYCLES * interval:
         return "suspended" if latest.suspended else "running"

@@ -16,7 +16,9 @@ from jobtide.tools.report.tally import Tally
 
 # These describe a schedd's history, not the job.
 _HISTORY_MARKS = ("gap_since_epoch", "complete_after_epoch")
-_COLUMNS = [name for name in FinishedJob.__struct_fields__ if name not in _HISTORY_MARKS]
+_FIELDS = [name for name in FinishedJob.__struct_fields__ if name not in _HISTORY_MARKS]
+# The two columns of reasons keep their place, so the fields that came later follow them.
+_REASONS_AT = _FIELDS.index("slurm_state")
 # A spreadsheet skips blanks and control characters before a formula. Some begin a row at a line
 # break, even within quotes.
 _FORMULA = re.compile(r"\A *[\t\r]|(?:\A|[\r\n])(?:[^\S\r\n]|[\0-\x08\x0e-\x1f])*+[-=+@]")
@@ -48,14 +50,20 @@ def write_files(
 
 
 def _tally_and_write_csv(jobs: Iterable[FinishedJob], tally: Tally, path: Path) -> None:
-    values_of = attrgetter(*_COLUMNS)
+    values_of = attrgetter(*_FIELDS)
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow([*_COLUMNS, "not_in_efficiency", "not_in_memory"])
+        writer.writerow(_row(_FIELDS, "not_in_efficiency", "not_in_memory"))
         for job in jobs:
             if use := tally.add(job):
-                reasons = _reason(use.cpu), _reason(use.memory)
-                writer.writerow((*map(_csv_cell, values_of(job)), *reasons))
+                cells = map(_csv_cell, values_of(job))
+                writer.writerow(_row(cells, _reason(use.cpu), _reason(use.memory)))
+
+
+def _row(cells: Iterable[object], *reasons: str | None) -> list[object]:
+    row = list(cells)
+    row[_REASONS_AT:_REASONS_AT] = reasons
+    return row
 
 
 def _reason(use: object) -> str | None:

@@ -15,7 +15,12 @@ def describe_starts(starts: Iterable[HistoryStart], gaps: Collection[HistoryGap]
     about_gaps = []
     for gap in sorted(gaps):
         rotated = f"The history of {gap.origin} was rotated or capped"
-        if late.pop((gap.origin, gap.to_epoch), None):
+        if gap.is_slurm:
+            about_gaps.append(
+                f"{gap.origin} has no slurmdbd, and its controller was not read in time: "
+                f"{_span(gap)} may be missing."
+            )
+        elif late.pop((gap.origin, gap.to_epoch), None):
             about_gaps.append(
                 f"{rotated} and starts at {local_time(gap.to_epoch)}: earlier jobs may be missing."
             )

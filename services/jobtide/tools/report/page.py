@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 from msgspec import Struct
 
+from jobtide.metrics.slurm_records import OUTCOMES
 from jobtide.tools.report.scale import LogScale, format_amount, local_time
 from jobtide.tools.report.summary import ReportSummary
 from jobtide.tools.report.tally import RuntimeSpread, Tally
@@ -51,6 +52,9 @@ def render_page(tally: Tally, summary: ReportSummary, plots: Mapping[str, bytes]
         tally=tally,
         summary=summary,
         explanations=EXPLANATIONS,
+        failed_states={state for state, (_, failed) in OUTCOMES.items() if failed},
+        # Its partitions say where its jobs ran.
+        is_one_cluster=bool(summary.partitions) and len(summary.origins) == 1,
         images={name: base64.b64encode(png).decode() for name, png in plots.items()},
         panels=[_panel(user, list(spreads), scale) for user, spreads in by_user],
         ticks=[

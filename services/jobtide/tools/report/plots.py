@@ -60,6 +60,8 @@ def draw_plots(tally: Tally, summary: ReportSummary) -> dict[str, bytes]:
             "unused-by-user.png": _plot_unused("user", summary.users),
             "unused-by-account.png": _plot_unused("account", summary.accounts),
         }
+        if summary.partitions:
+            figures["unused-by-partition.png"] = _plot_unused("partition", summary.partitions)
         return {name: _as_png(figure) for name, figure in figures.items()}
 
 

@@ -27,11 +27,12 @@ class HistoryStart(Struct, frozen=True, order=True):
 
 
 class HistoryGap(Struct, frozen=True, order=True):
-    """A span of time in which jobs may be missing from a schedd's history."""
+    """A span of time in which jobs may be missing from a schedd's or a cluster's history."""
 
     origin: str
     from_epoch: float
     to_epoch: float
+    is_slurm: bool = False
 
 
 @dataclass(slots=True)

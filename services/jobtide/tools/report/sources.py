@@ -1,7 +1,7 @@
 """Where a report's jobs come from: a history file, a pool's schedds, or the history topic."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import chain
@@ -23,7 +23,7 @@ from jobtide.tools.report.reach import HistoryReach, HistoryStart, origin_of
 from jobtide.tools.report.scale import local_time
 
 # A whole history takes longer to read than a poll may.
-_TIMEOUT_FACTOR = 10
+TIMEOUT_FACTOR = 10
 _CLOCK_SKEW_SECONDS = 86400
 
 
@@ -50,6 +50,22 @@ class FinishedJobSource(ABC):
         It is called once, and may block. Iterating raises InputError for a bad file, and
         OutageError if Kafka cannot be read.
         """
+
+
+class JoinedJobs(FinishedJobSource):
+    """The jobs of several sources, one after the other."""
+
+    def __init__(self, sources: Sequence[FinishedJobSource]) -> None:
+        super().__init__("")
+        self._sources = sources
+
+    def jobs(self, period: Period) -> Iterator[FinishedJob]:
+        for source in self._sources:
+            yield from source.jobs(period)
+            self.missing += source.missing
+            self.starts += source.starts
+            self.has_failed |= source.has_failed
+        self.description = " and ".join(source.description for source in self._sources)
 
 
 class FileJobs(FinishedJobSource):
@@ -101,7 +117,7 @@ class PoolJobs(FinishedJobSource):
     def jobs(self, period: Period) -> Iterator[FinishedJob]:
         settings, cursor = self._settings, Cursor(epoch=int(period.start))
         query, request = history_query(settings), request_after(cursor)
-        timeout = _TIMEOUT_FACTOR * settings.query_timeout_seconds
+        timeout = TIMEOUT_FACTOR * settings.query_timeout_seconds
 
         def read_history(schedd: str) -> Answer[HistoryAd]:
             return self._source.read_history(schedd, query, request, timeout)

@@ -8,13 +8,14 @@ from msgspec.structs import asdict
 
 from jobtide.tools.report.missing import describe_starts
 from jobtide.tools.report.reach import HistoryStart
+from jobtide.tools.report.slurm_states import StateRow
 from jobtide.tools.report.tally import RuntimeSpread, Tally
 from jobtide.tools.report.unmeasured import UnmeasuredGroup
 from jobtide.tools.report.usage import UsageFigures, UsageTotals
 
 
 class UsageRow(Struct, frozen=True):
-    """One user's or account's row in the report."""
+    """One user's, account's or partition's row in the report."""
 
     name: str
     usage: UsageFigures
@@ -43,6 +44,8 @@ class ReportSummary(Struct, frozen=True, kw_only=True):
     runtimes: list[RuntimeSpread]
     users: list[UsageRow]
     accounts: list[UsageRow]
+    partitions: list[UsageRow]
+    slurm_states: list[StateRow]
 
 
 def summarise_tally(
@@ -68,6 +71,8 @@ def summarise_tally(
         runtimes=tally.runtime_spreads(),
         users=_most_unused_first(tally.users),
         accounts=_most_unused_first(tally.accounts),
+        partitions=_most_unused_first(tally.partitions),
+        slurm_states=tally.slurm_states.rows(),
     )
 
 
@@ -94,6 +99,8 @@ def summary_as_json(summary: ReportSummary) -> str:
         ],
         "users": [{"name": row.name, **asdict(row.usage)} for row in summary.users],
         "accounts": [{"name": row.name, **asdict(row.usage)} for row in summary.accounts],
+        "partitions": [{"name": row.name, **asdict(row.usage)} for row in summary.partitions],
+        "slurm_states": to_builtins(summary.slurm_states),
     }
     return json.dumps(document, indent=1, ensure_ascii=False)
 

@@ -10,6 +10,7 @@ from jobtide.events import FinishedJob
 from jobtide.metrics.finished_jobs import (
     Unmeasured,
     cpu_use,
+    has_run,
     held_slot,
     memory_use,
     sampled_cpu_seconds,
@@ -17,6 +18,7 @@ from jobtide.metrics.finished_jobs import (
 from jobtide.runtime.settings import Settings
 from jobtide.tools.report.period import Period
 from jobtide.tools.report.reach import HistoryGap, origin_of
+from jobtide.tools.report.slurm_states import SlurmStates
 from jobtide.tools.report.unmeasured import NO_SLOT, PARTLY_MEASURED, UnmeasuredJobs
 from jobtide.tools.report.usage import JobUse, UsageTotals
 
@@ -50,6 +52,8 @@ class Tally:
         self.total = UsageTotals()
         self.users: defaultdict[str, UsageTotals] = defaultdict(UsageTotals)
         self.accounts: defaultdict[str, UsageTotals] = defaultdict(UsageTotals)
+        self.partitions: defaultdict[str, UsageTotals] = defaultdict(UsageTotals)
+        self.slurm_states = SlurmStates()
         self.outcomes: Counter[str] = Counter()
         self.outcomes_over_time = {outcome: [0] * TIME_BINS for outcome in OUTCOMES}
         # Completed jobs, by the site where they ran.
@@ -73,17 +77,24 @@ class Tally:
         """Take in one record. Returns what it adds to the ratios, or None if it does not count."""
         origin = origin_of(job)
         if job.gap_since_epoch:
-            self._add_gap(HistoryGap(origin, job.gap_since_epoch, job.end_epoch))
-        if reason := self._reason_to_leave_out(job):
+            self._add_gap(
+                HistoryGap(origin, job.gap_since_epoch, job.end_epoch, job.scheduler == "slurm")
+            )
+        reason = self._reason_to_leave_out(job)
+        if reason in (None, "never_ran"):
+            self.slurm_states.add(job)
+        if reason:
             self.left_out[reason] += 1
             if reason == NO_SLOT:
                 self.unmeasured.add(reason, job)
             return None
         use = JobUse(sampled_cpu_seconds(job), cpu_use(job, self._settings), memory_use(job))
-        is_new_job = not self._continues_a_slurm_run(job)
+        is_new_job = not (_has_later_run(job) or self._continues_a_slurm_run(job))
         user = job.user or "unknown"
         for totals in (self.total, self.users[user], self.accounts[job.account or "unknown"]):
             totals.add(job, use, is_new_job)
+        if job.partition:
+            self.partitions[job.partition].add(job, use, is_new_job)
         if is_new_job:
             self.origins[origin] += 1
             self._count_job(job, user)
@@ -114,7 +125,7 @@ class Tally:
         self._seen_keys.add(key)
         if job.routed:
             return "routed"
-        if not job.start_epoch:
+        if not has_run(job):
             return "never_ran"
         if not held_slot(job):
             return NO_SLOT
@@ -125,7 +136,7 @@ class Tally:
 
         A node that was cut off for a job's whole life reports its part afterwards.
         """
-        if job.scheduler != "slurm" or job.start_epoch is None:
+        if job.scheduler != "slurm" or job.slurm_state is not None or job.start_epoch is None:
             return False
         start, end = self._slurm_spans.get((job.pool, job.job_id), (0, 0))
         self._slurm_spans[job.pool, job.job_id] = job.start_epoch, job.end_epoch
@@ -154,6 +165,11 @@ class Tally:
         else:
             runtimes = self._runtimes.setdefault((user, job.requested_seconds), array("d"))
             runtimes.append(job.runtime_seconds)
+
+
+def _has_later_run(job: FinishedJob) -> bool:
+    """Whether Slurm requeued or resized the job, so that a later record has its outcome."""
+    return job.requeued or job.slurm_state == "RESIZING"
 
 
 def _outcome_of(job: FinishedJob) -> str:

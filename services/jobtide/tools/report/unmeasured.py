@@ -30,6 +30,10 @@ EXPLANATIONS: dict[str, tuple[str, str]] = {
     Unmeasured.NO_MEMORY_REQUEST: (_NOT_IN_MEMORY, "whose request is unknown"),
     Unmeasured.NO_MEMORY_PEAK: (_NOT_IN_MEMORY, "whose memory was not measured"),
     Unmeasured.SEVERAL_SLOTS: (_NOT_IN_MEMORY, "on several slots, of which only one is measured"),
+    Unmeasured.LARGEST_TASK_ONLY: (
+        _NOT_IN_MEMORY,
+        "with several tasks, of which Slurm's accounting has only the largest",
+    ),
 }
 
 

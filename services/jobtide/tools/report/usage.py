@@ -65,7 +65,7 @@ class UsageTotals:
         self._used_gib_hours = 0.0
 
     def add(self, job: FinishedJob, use: JobUse, is_new_job: bool) -> None:
-        """Add one record. A Slurm job can have several, and only its first is a new job."""
+        """Add one record. A Slurm job can have several, and only one of them is a new job."""
         self.jobs += is_new_job
         if job.core_seconds is not None:
             self._core_hours.add(job.core_seconds / 3600, is_new_job)

@@ -2,41 +2,58 @@
 
 import math
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from jobtide.events import Event, NodeEvent, StepStats
+from jobtide.events import Event, NodeEvent, StepStats, job_key
 from jobtide.events.codec import to_json_line
 from jobtide.processors.step_aggregator.jobs import JobRuns
 from jobtide.runtime.errors import JobtideError
 from jobtide.runtime.settings import Settings
-from jobtide.tools.search import events_in, find_events, slurm_key
+from jobtide.tools.search import events_in, find_events, read_events, slurm_key
+from jobtide.tools.slurm_ids import SlurmId, ids_in, ids_on_bus, is_display_id
 from jobtide.tools.stat.table import last_of_each, stat_table
 
 
 def print_steps(
     settings: Settings, job: str, files: Sequence[Path], cluster: str | None, as_json: bool
 ) -> None:
-    """`job` is JOB or JOB.STEP. Raises JobtideError if no such step is found."""
+    """`job` is JOB or JOB.STEP, where JOB is a raw id, 10_4, 4+1 or 10_*.
+
+    Raises JobtideError if no such step is found.
+    """
     job_id, _, step = job.partition(".")
-    stats = step_stats(events_in(files)) if files else _steps_on_bus(settings, job_id)
+    ids: list[SlurmId] = []
+    if is_display_id(job_id) and files:
+        ids = ids_in(events_in(files), job_id, cluster)
+    elif is_display_id(job_id):
+        ids = ids_on_bus(settings, job_id, time.time())
+    cluster = ids[0].cluster if ids else cluster
+    shown_ids = {each.raw_id: each.display_id for each in ids} or {job_id: job_id}
+    stats = step_stats(events_in(files)) if files else _steps_on_bus(settings, job_id, ids)
     wanted = [
         each
         for each in last_of_each(stats)
-        if each.job_id == job_id and step in ("", each.step) and cluster in (None, each.cluster)
+        if each.job_id in shown_ids and step in ("", each.step) and cluster in (None, each.cluster)
     ]
+    places = {raw_id: place for place, raw_id in enumerate(shown_ids)}
+    wanted.sort(key=lambda each: places[each.job_id])
     if not wanted:
         where = "these files" if files else f"the topic {settings.topics.prefix}steps"
         raise JobtideError(f"no step of {job} was found in {where}")
     if as_json:
         sys.stdout.buffer.writelines(map(to_json_line, wanted))
     else:
-        print(stat_table(wanted))
+        print(stat_table(wanted, shown_ids))
 
 
-def _steps_on_bus(settings: Settings, job_id: str) -> list[StepStats]:
-    key = slurm_key(settings, job_id)
+def _steps_on_bus(settings: Settings, job_id: str, ids: Sequence[SlurmId]) -> list[StepStats]:
+    keys = {job_key("slurm", each.cluster, each.raw_id) for each in ids}
+    if len(keys) > 1:
+        return read_events(settings, "steps", StepStats, keys.__contains__, since=0)
+    key = keys.pop() if keys else slurm_key(settings, job_id)
     return find_events(settings, "steps", StepStats, key, lambda last: last.job_start_epoch)
 
 

@@ -1,7 +1,7 @@
 """A Slurm job's steps as a table like sstat's."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from jobtide.events import StepStats
 from jobtide.tools.formatting import columns, duration, size
@@ -46,10 +46,11 @@ def _sstat_order(step: str) -> tuple[bool, bool, int, str]:
     return step != "extern", step[:1].isdigit(), len(step), step
 
 
-def stat_table(stats: Iterable[StepStats]) -> str:
+def stat_table(stats: Iterable[StepStats], shown_ids: Mapping[str, str]) -> str:
+    """`shown_ids` has the id to print for each raw id."""
     rows = [
         (
-            f"{each.job_id}.{each.step}",
+            f"{shown_ids[each.job_id]}.{each.step}",
             "ended" if each.ended else "running",
             each.nodes,
             each.tasks,

@@ -1,0 +1,106 @@
+"""Finding the raw ids of the jobs that squeue prints as 10_4 or 4+1, or of the whole array 10_*."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from jobtide.bus.reader import Reader
+from jobtide.events import Event, FinishedJob, JobEfficiency, RunEnd, SlurmJob
+from jobtide.runtime.errors import InputError, JobtideError
+from jobtide.runtime.settings import Settings
+
+_DISPLAY_ID = re.compile(r"(?:([^#]+)#)?(\d{1,18})(_\*|[_+]\d{1,18})", re.ASCII)
+# A job that ran earlier than this has its record in the history topic.
+_RECENT_CYCLES = 10
+
+
+class SlurmId(NamedTuple):
+    """One task of an array, or one component of a heterogeneous job."""
+
+    cluster: str
+    raw_id: str
+    display_id: str
+
+
+def is_display_id(text: str) -> bool:
+    """Whether it is [CLUSTER#]10_4, 4+1 or 10_*. A bare number is a raw id."""
+    return _DISPLAY_ID.fullmatch(text) is not None
+
+
+def is_whole_array(text: str) -> bool:
+    return is_display_id(text) and text.endswith("_*")
+
+
+def ids_on_bus(settings: Settings, text: str, now: float) -> list[SlurmId]:
+    """The jobs that a display id stands for. Raises as `ids_in`, and OutageError."""
+    match = _DISPLAY_ID.fullmatch(text)
+    assert match
+    cluster, first_id = match[1] or settings.nodes.cluster, int(match[2])
+
+    def find(is_candidate: Callable[[int], bool]) -> list[SlurmId]:
+        def is_wanted(key: str) -> bool:
+            name, raw_id, *_ = *key.split("#"), ""
+            is_number = raw_id.isdecimal() and len(raw_id) < 20
+            return is_number and cluster in (None, name) and is_candidate(int(raw_id))
+
+        found: list[SlurmId] = []
+        recently = now - _RECENT_CYCLES * settings.interval
+        for topic, since in (("efficiency", recently), ("history", 0)):
+            with Reader(settings, topic, since=since, key=is_wanted, checked=True) as reader:
+                found = _newest(reader.to_end(), text, cluster, newer=found)
+            if found and not is_whole_array(text):
+                break
+        return found
+
+    # A task's id is never below its array's, until Slurm's ids wrap around.
+    return _checked(find(lambda n: n >= first_id) or find(lambda n: n < first_id), text, "Kafka")
+
+
+def ids_in(events: Iterable[Event], text: str, cluster: str | None) -> list[SlurmId]:
+    """The jobs that a display id stands for in recorded events, in the order of their tasks.
+
+    Raises InputError if it fits jobs of several clusters, and JobtideError if it fits none.
+    """
+    named = text.rpartition("#")[0]
+    return _checked(_newest(events, text, named or cluster), text, "these files")
+
+
+def _newest(
+    events: Iterable[Event], text: str, cluster: str | None, newer: Iterable[SlurmId] = ()
+) -> list[SlurmId]:
+    """Slurm reuses its ids, so the latest job of each display id stands."""
+    wanted = text.rpartition("#")[2]
+    prefix = wanted.removesuffix("*") if is_whole_array(text) else None
+    latest: dict[tuple[str, str], tuple[float, SlurmId]] = {}
+    for event in events:
+        if isinstance(event, FinishedJob):
+            epoch, name = event.end_epoch, event.pool
+        elif isinstance(event, JobEfficiency):
+            epoch, name = event.cycle, event.pool
+        elif isinstance(event, SlurmJob):
+            epoch, name = event.cycle, event.cluster
+        elif isinstance(event, RunEnd):
+            epoch, name = event.end_epoch, event.cluster
+        else:
+            continue
+        shown = event.display_id or ""
+        if cluster in (None, name) and (shown.startswith(prefix) if prefix else shown == wanted):
+            found = epoch, SlurmId(name, event.job_id, shown)
+            latest[name, shown] = max(found, latest.get((name, shown), found))
+    ids = {key: each for key, (_, each) in latest.items()}
+    ids |= {(each.cluster, each.display_id): each for each in newer}
+    return sorted(ids.values(), key=lambda each: (len(each.display_id), each.display_id))
+
+
+def _checked(ids: list[SlurmId], text: str, where: str) -> list[SlurmId]:
+    if not ids:
+        raise JobtideError(
+            f"no job {text} found in {where}: it has not started, or is misspelt; "
+            "without a Slurm poller only raw ids are known"
+        )
+    clusters = sorted({each.cluster for each in ids})
+    if len(clusters) > 1:
+        raise InputError(
+            f"{text} could be {' or '.join(f'{name}#{text}' for name in clusters[:5])}"
+        )
+    return ids
