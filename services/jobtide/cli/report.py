@@ -64,6 +64,6 @@ def _job_source(
     elif flags["pool"] or flags["demo"]:
         description = "simulated history" if settings.demo else f"the schedds of {flags['pool']}"
         sources.append(PoolJobs(description, pool_source(settings, site=None), settings))
-    if flags["slurm"]:
+    if flags["slurm"] or (flags["demo"] and not (settings.slurm.enabled or settings.slurm.url)):
         sources.append(SlurmJobs(patient_source(settings), *cluster_names(settings, None), now))
     return JoinedJobs(sources) if sources else TopicJobs(settings)

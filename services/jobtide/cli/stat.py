@@ -12,7 +12,7 @@ from jobtide.tools.stat.steps import print_steps
 @click.command()
 @click.argument("job", metavar="JOB[.STEP]")
 @click.option(
-    "--events", "files", type=FILE, multiple=True, help="What node-watcher --print wrote."
+    "--events", "files", type=FILE, multiple=True, help="What the services' --print wrote."
 )
 @options("cluster", "kafka", "json")
 def stat(job: str, files: tuple[Path, ...], as_json: bool, **flags: Any) -> None:

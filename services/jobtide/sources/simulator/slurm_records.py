@@ -65,6 +65,7 @@ def ended_run(run: Run) -> EndedRun:
         cpu_seconds=run.cpu_seconds(end),
         max_rss_bytes=run.rss_bytes(end),
         max_tasks=1,
+        rss_bound_bytes=run.rss_bytes(end),
     )
 
 

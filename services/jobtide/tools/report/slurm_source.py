@@ -16,7 +16,7 @@ from jobtide.producers.slurm_poller.run_ends import (
     run_end,
 )
 from jobtide.runtime.settings import Settings
-from jobtide.sources.slurm.choice import real_source
+from jobtide.sources.slurm.choice import slurm_source
 from jobtide.sources.slurm.interface import Reply, SlurmSource
 from jobtide.sources.slurm.records import EndedRun, JobRecord
 from jobtide.tools.report.period import Period
@@ -32,7 +32,7 @@ _ATTEMPTS = 2
 def patient_source(settings: Settings) -> SlurmSource:
     """The cluster, with a longer deadline than a poll has."""
     seconds = TIMEOUT_FACTOR * (settings.slurm.timeout_seconds or max(settings.interval / 3, 2))
-    return real_source(replace(settings, slurm=replace(settings.slurm, timeout_seconds=seconds)))
+    return slurm_source(replace(settings, slurm=replace(settings.slurm, timeout_seconds=seconds)))
 
 
 class SlurmJobs(FinishedJobSource):
