@@ -9,14 +9,13 @@ from jobtide.events.limits import violation
 _MAX_AHEAD_SECONDS = 600
 # How far the reader's own clock is taken to be behind, if the record's timestamp says so.
 _MAX_BEHIND_SECONDS = 7200
-_RESULTS = frozenset({Metric, JobEfficiency})
+_RESULTS = (Metric, JobEfficiency)
 
 
 def violation_at(event: Event, written: float) -> str | None:
     """Why the event is refused, or None. `written` is its record's timestamp, as a Unix time."""
-    if type(event) in _RESULTS:
-        assert isinstance(event, Metric | JobEfficiency)
-        now = time.time()
-        if event.cycle > max(now, min(written, now + _MAX_BEHIND_SECONDS)) + _MAX_AHEAD_SECONDS:
+    if isinstance(event, _RESULTS) and (ahead := event.cycle - time.time()) > _MAX_AHEAD_SECONDS:
+        behind = min(written - time.time(), _MAX_BEHIND_SECONDS)
+        if ahead > behind + _MAX_AHEAD_SECONDS:
             return f"a {type(event).__name__} is for cycle {event.cycle}, which is still to come"
     return violation(event)
