@@ -83,6 +83,11 @@ def _each_cycle(context: Context, publish: Callable[[int], list[Source] | None])
         down = [source for source in sources if source.error]
         for source in down:
             log.warning("%s %s: %s", source.kind, source.name, source.error)
+        if down and len(down) == len(sources):
+            first = f"{down[0].kind} {down[0].name}"
+            health.fail("sources", f"none of its {len(down)} sources answers, such as {first}")
+        else:
+            health.clear_failure("sources")
         health.counters["source_failures"] += len(down)
         health.gauges["sources_down"] = len(down)
         health.gauges["poll_seconds"] = time.monotonic() - began

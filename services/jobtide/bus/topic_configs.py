@@ -28,7 +28,7 @@ _IF_LARGER = {
     "segment.ms": "old events are cleaned up later, which takes more disk",
 }
 _IF_OTHER = {
-    "cleanup.policy": "Kafka keeps and deletes other events than it should",
+    "cleanup.policy": "Kafka deletes the wrong events",
     "message.timestamp.type": "cycles and silence are timed by the producers' clocks",
 }
 

@@ -3,6 +3,7 @@
 The services do that after decoding. `jobtide.client` and `jobtide tail` do not.
 """
 
+import math
 import operator
 from collections.abc import Iterator
 from functools import cache, reduce
@@ -15,6 +16,9 @@ from msgspec.structs import astuple
 
 from jobtide.events.base import Event
 from jobtide.events.field_types import Range, Size
+
+# The fields by which an operator can find where an event came from.
+_SENDER_FIELDS = ("node", "job_id")
 
 
 def violation(event: Event) -> str | None:
@@ -37,7 +41,13 @@ def _sentence(event: Event, error: str) -> str:
     field = place.replace("$.", "")
     value = getattr(event, field, None)
     found = f" is {value}" if isinstance(value, int | float) else ""
-    return f"a {type(event).__name__} breaks a limit: {field}{found}; {expected.lower()}"
+    if isinstance(value, float) and not math.isfinite(value):
+        expected = "expected a finite number"
+    sentence = f"a {type(event).__name__} breaks a limit: {field}{found}; {expected.lower()}"
+    for name in _SENDER_FIELDS:
+        if text := getattr(event, name, None):
+            sentence += f"; {name} {text[:80]!r}"
+    return sentence
 
 
 def limits_of(annotation: Any) -> Iterator[Range | Size]:

@@ -10,7 +10,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from jobtide.events import FinishedJob
-from jobtide.metrics.job_rules import holds_slot, is_overuse
+from jobtide.metrics.job_rules import MAX_NODE_CORES, holds_slot, is_overuse
 from jobtide.runtime.settings import Settings
 
 
@@ -73,6 +73,16 @@ def sampled_cpu_seconds(job: FinishedJob) -> float | None:
         was_sampled = job.status == "completed" or job.memory_used_bytes
         return 0 if was_sampled else None
     return job.cpu_seconds
+
+
+def possible_cpu_seconds(job: FinishedJob) -> float | None:
+    """The sampled CPU time, unless it is more than any nodes can give in the job's time."""
+    cpu_seconds = sampled_cpu_seconds(job)
+    if cpu_seconds and job.start_epoch is not None:
+        seconds = max(job.end_epoch - job.start_epoch, job.wall_seconds or 0, 1)
+        if cpu_seconds > MAX_NODE_CORES * max(len(job.hosts), job.slots or 1) * seconds:
+            return None
+    return cpu_seconds
 
 
 def memory_use(job: FinishedJob) -> MemoryUse | Unmeasured:

@@ -9,6 +9,9 @@ from functools import lru_cache
 
 from jobtide.runtime.settings import Settings
 
+# A job that is not confined may use all of its node, and so more than it holds.
+MAX_NODE_CORES = 4096
+
 
 class Universe(IntEnum):
     """The values of JobUniverse. Docker and container jobs are in the vanilla universe."""

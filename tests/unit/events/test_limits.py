@@ -49,6 +49,7 @@ def test_a_violation_names_the_field_and_the_event_still_decodes(fields, reason)
     event = codec.decode(*codec.encode(replace(sample(0, 1), **fields)))
     assert f"a CgroupSample breaks a limit: {reason}" in violation(event)
     assert len(violation(event)) < 200
+    assert violation(event).endswith(f"job_id {event.job_id!r}")
     assert isinstance(msgspec.convert(msgspec.to_builtins(event), CgroupSample), CgroupSample)
 
 

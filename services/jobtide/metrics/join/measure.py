@@ -1,13 +1,12 @@
 """A job's CPU measurement: how the kernel's figures give one, and when one is believed."""
 
 from jobtide.events import Finding, FindingKind, JobEfficiency, JobUsage, all_known
+from jobtide.metrics.job_rules import MAX_NODE_CORES
 from jobtide.metrics.rules import Rules
 from jobtide.metrics.schedd_sample import CpuMeasurement
 
 # A cgroup is made a moment before its first process, which makes a shorter window mostly noise.
 _MIN_WINDOW_SECONDS = 1
-# A job that is not confined may use all of its node, and so more than it holds.
-_MAX_NODE_CORES = 4096
 
 
 def kernel_measurement(usage: JobUsage) -> CpuMeasurement | None:
@@ -59,4 +58,4 @@ def _is_impossible(used_cores: float, event: JobEfficiency) -> bool:
     if event.scheduler == "slurm" and event.cores:
         # A cpuset cannot be exceeded. The margin is for samples that are close together.
         return used_cores > 2 * event.cores + 1
-    return used_cores > _MAX_NODE_CORES * (event.slots or len(event.nodes) or 1)
+    return used_cores > MAX_NODE_CORES * (event.slots or len(event.nodes) or 1)

@@ -13,6 +13,7 @@ from jobtide.processors.processor.received import OpenCycle, ReceivedPoll, Refus
 from jobtide.processors.processor.roster import Roster
 from jobtide.processors.processor.timing import RETURN_INTERVALS, LogClock, ahead_seconds
 from jobtide.processors.processor.twins import Twins
+from jobtide.runtime.health import Health
 from jobtide.runtime.settings import Settings
 
 _OPEN_INTERVALS = 2
@@ -31,9 +32,12 @@ class JoinStage(Stage):
     from the oldest open cycle rebuilds it. Its note has the last closed cycle and the roster.
     """
 
-    def __init__(self, partition: int, note: str, settings: Settings) -> None:
+    def __init__(
+        self, partition: int, note: str, settings: Settings, health: Health | None = None
+    ) -> None:
         last_closed, _, roster_note = note.partition(" ")
         self._partition = partition
+        self._health = health
         self._interval = settings.interval
         self._ahead_seconds = ahead_seconds(settings.interval)
         # Room for the backlogs of two pollers, of which each partition has its share.
@@ -222,6 +226,8 @@ class JoinStage(Stage):
             f"partition {self._partition} closed cycle {oldest} early: the polls that wait for "
             "another poller have filled its share of twice condor.backlog_bytes"
         )
+        if self._health:
+            self._health.lost("polls_dropped", 1, detail)
         finding = Finding(cycle=oldest, kind=FindingKind.BACKLOG_FULL, detail=detail)
         return [finding, *self._close_due(now)]
 

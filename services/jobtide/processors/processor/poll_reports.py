@@ -31,8 +31,8 @@ class PollReports:
             yield Finding(cycle=end.cycle, kind=FindingKind.CLOCK_SKEW, detail=detail)
         if end.dropped_polls:
             detail = (
-                f"{end.poller} dropped {end.dropped_polls} polls that were waiting for Kafka; "
-                "its log says why, and condor.backlog_bytes how much may wait"
+                f"{end.poller} dropped {end.dropped_polls} polls that were waiting for Kafka: "
+                "its log says whether they were damaged, or more than condor.backlog_bytes"
             )
             yield Finding(cycle=end.cycle, kind=FindingKind.BACKLOG_FULL, detail=detail)
         before = self._behind.pop(end.poller, end.cycle)

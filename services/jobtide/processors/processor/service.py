@@ -30,7 +30,7 @@ def run(context: Context) -> None:
 def topology(settings: Settings, health: Health) -> Topology:
     return Topology(
         {
-            "observations": lambda partition, note: JoinStage(partition, note, settings),
+            "observations": lambda partition, note: JoinStage(partition, note, settings, health),
             "internal.sums": lambda partition, note: RollupStage(note, settings, health),
             "lifecycle": lambda partition, note: _LifecycleCheck(),
         },

@@ -12,6 +12,7 @@ from jobtide.processors.step_aggregator.allocations import silence_seconds
 from jobtide.processors.step_aggregator.job_table import JobTable
 from jobtide.processors.step_aggregator.jobs import JobRuns
 from jobtide.processors.step_aggregator.loading import load_jobs
+from jobtide.processors.step_aggregator.node_clocks import NodeClocks
 from jobtide.processors.step_aggregator.run_states import RunTrigger
 from jobtide.processors.step_aggregator.runs import JobRun
 from jobtide.processors.step_aggregator.stored import encode_job
@@ -46,6 +47,7 @@ class AggregatorStage(Stage):
         partition: int = 0,
     ) -> None:
         self.jobs = JobTable()
+        self._clocks = NodeClocks()
         self._partition = partition
         self._partitions = partitions
         self._settings = settings
@@ -87,7 +89,7 @@ class AggregatorStage(Stage):
             return output
         if len(job.runs) > max(runs_before, 1):
             output += self._finish_earlier_runs(job, position.offset, timestamp)
-        output += findings
+        output += findings + self._clocks.findings(event, timestamp)
         if key not in self.jobs.active or len(job.runs) > 1:
             self.jobs.put(key, job)
         self._unsaved_keys.add(key)

@@ -44,7 +44,8 @@ def check_port(settings: Settings) -> Iterator[Verdict]:
         with contextlib.closing(Carbon(address, TIMEOUT_SECONDS)) as carbon:
             carbon.send(line.encode())
     except OutageError as error:
-        yield Verdict(str(error), "Check graphite.address: it is the plain-text port.")
+        advice = "Check graphite.address, which is the plain-text port, and that carbon runs."
+        yield Verdict(str(error), advice)
         return
     fact = f"carbon at {address} takes plain text"
     if not settings.graphite.render_url:

@@ -50,7 +50,7 @@ def judge(name: str, members: int, progress: Progress, limit_seconds: float) -> 
     if not members and progress.has_committed:
         return Verdict(
             f"{name} is stopped" + (f": {waiting}" if progress.waiting else ""),
-            "Start it. If it does run, its log says why it has left its consumer group.",
+            "Start it. If it does run, it waits for Kafka or carbon, and its /healthz says which.",
         )
     if not members and progress.waiting:
         return Verdict(f"{name} is not running, and never has: {waiting}", "Start it.")

@@ -12,7 +12,7 @@ from jobtide.metrics.finished_jobs import (
     cpu_use,
     held_slot,
     memory_use,
-    sampled_cpu_seconds,
+    possible_cpu_seconds,
 )
 from jobtide.runtime.settings import Settings
 from jobtide.tools.report.period import Period
@@ -79,7 +79,7 @@ class Tally:
             if reason == NO_SLOT:
                 self.unmeasured.add(reason, job)
             return None
-        use = JobUse(sampled_cpu_seconds(job), cpu_use(job, self._settings), memory_use(job))
+        use = JobUse(possible_cpu_seconds(job), cpu_use(job, self._settings), memory_use(job))
         is_new_job = not self._continues_a_slurm_run(job)
         user = job.user or "unknown"
         for totals in (self.total, self.users[user], self.accounts[job.account or "unknown"]):

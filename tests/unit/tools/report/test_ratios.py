@@ -129,3 +129,10 @@ def test_a_figure_that_no_job_has_is_null(count):
         figures = {k: v for k, v in row.items() if k.endswith(("_hours", "_percent"))}
         assert {v for k, v in figures.items() if not k.startswith("jobs_with")} == {None}
         assert row["jobs"] == count
+
+
+def test_cpu_time_that_no_node_can_give_is_in_no_total():
+    jobs = [RELEASED, replace(RELEASED, job_id="b", cpu_seconds=1e15)]
+    summary = summary_of(jobs)
+    assert summary["cpu_hours"] == pytest.approx(RELEASED.cpu_seconds / 3600)
+    assert (summary["jobs"], summary["jobs_with_cpu_hours"]) == (2, 1)
