@@ -38,7 +38,7 @@ def carbon():
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
-            lines.update(line.partition(b".")[2] for line in self.rfile)
+            lines.update(line.rstrip().partition(b".")[2] for line in self.rfile)
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
         server.daemon_threads = True
