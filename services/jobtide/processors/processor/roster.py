@@ -23,9 +23,9 @@ def site_of(end: PollEnd) -> str:
     return min({source.site for source in end.sources} - {"", "unknown"}, default="")
 
 
-def missing_pollers(expected: Iterable[str], present: Collection[str]) -> set[str]:
-    """The expected pollers that are absent. One with a label stands for its service."""
-    services = {name.partition(":")[0] for name in present}
+def missing_pollers(expected: Collection[str], present: Collection[str]) -> set[str]:
+    """The expected pollers that are absent. One with an unlisted label stands for its service."""
+    services = {name.partition(":")[0] for name in present if name not in expected}
     return {name for name in expected if name not in present and name not in services}
 
 

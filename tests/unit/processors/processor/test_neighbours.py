@@ -70,6 +70,18 @@ def test_pollers_with_labels_need_no_setting_in_the_processor(own, seed):
     assert [cores(model, number) for number in range(1, 5)] == [both] * 4
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_listed_poller_without_a_label_is_awaited_beside_one_with_a_label(seed):
+    sites = [Site("lab", "ana", 3, None, "cm1"), Site("lab", "bob", 5, "west", "cm2")]
+    listed = [*POLLERS, *(f"{poller}:west" for poller in POLLERS)]
+    model = Model(settings(processor={"expect": listed}))
+    run(model, sites, range(4), seed, restarts=True)
+    assert [cores(model, number) for number in range(4)] == [sites[0].right | sites[1].right] * 4
+    run(model, sites[1:], range(4, 8), seed)
+    details = [each.detail for each in model.events(Finding) if each.kind == "poller_missing"]
+    assert f"slot-poller ended no poll in cycle {NOW + 240}" in details
+
+
 @pytest.mark.parametrize(("label", "is_warned"), [("east", False), ("west", True)])
 def test_a_poller_says_at_start_up_that_the_expected_list_lacks_it(tmp_path, label, is_warned):
     given = {"JOBTIDE_CONDOR_LABEL": label, "JOBTIDE_PROCESSOR_EXPECT": "slot-poller:east"}
