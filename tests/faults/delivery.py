@@ -3,8 +3,7 @@
 import csv
 from collections import Counter, defaultdict
 
-from jobtide.events import CgroupEnd, JobStatus
-from tests.faults.nodes import CPU_SECONDS_PER_CORE
+from jobtide.events import CgroupEnd, JobStatus, codec
 
 # The findings that say why a cycle has no points.
 _EXCUSES = ("cycle_gap", "late_events", "poller_missing", "source_down")
@@ -36,18 +35,39 @@ def wrong_ends(allocations, events):
             cpu = [
                 end.cpu_seconds for end in found.pop((allocation.job_id, allocation.node, step), [])
             ]
-            if cpu != [allocation.cores * CPU_SECONDS_PER_CORE]:
+            if cpu != [allocation.cpu_seconds]:
                 where = f"step {step} on {allocation.node}"
                 yield f"job {allocation.job_id} {where} has ends with CPU times {cpu}"
     for key in found:
         yield f"{key} has an end, and never ran"
 
 
+def _cpu_by_job(allocations):
+    seconds = Counter()
+    for allocation in allocations:
+        seconds[allocation.job_id] += allocation.cpu_seconds
+    return seconds
+
+
+def wrong_history(condor_ids, allocations, events):
+    """A job has one key, whose last record counts."""
+    last = {event.key(): event for event in events}
+    found = defaultdict(list)
+    for event in last.values():
+        found[event.job_id].append(event.cpu_seconds)
+    for job_id in condor_ids:
+        if len(found[job_id]) != 1:
+            yield f"job {job_id} ended, and is in the history {len(found[job_id])} times"
+    for job_id, seconds in _cpu_by_job(allocations).items():
+        if found[job_id] != [seconds]:
+            yield f"job {job_id} used {seconds} CPU seconds, and the history has {found[job_id]}"
+
+
 def wrong_report(file, condor_ids, allocations):
     """`file` is the jobs.csv of `jobtide report`."""
     with open(file, newline="") as text:
         rows = list(csv.DictReader(text))
-    cores = Counter()
+    cores, cpu_seconds = Counter(), _cpu_by_job(allocations)
     for allocation in allocations:
         cores[allocation.job_id] += allocation.cores
     counted, expected = Counter(row["job_id"] for row in rows), Counter([*condor_ids, *cores])
@@ -57,7 +77,7 @@ def wrong_report(file, condor_ids, allocations):
     for row in rows:
         if held := cores.get(row["job_id"]):
             figures = row["cores"], row["cpu_seconds"]
-            if figures != (str(held), str(held * CPU_SECONDS_PER_CORE)):
+            if figures != (str(held), str(cpu_seconds[row["job_id"]])):
                 yield f"the report gives job {row['job_id']} of {held} cores {figures}"
 
 
@@ -88,7 +108,27 @@ def wrong_progress(tasks, removed_ids):
             yield f"progress has {counted[task_id]} of {task_id} done, not {expected[task_id]}"
 
 
-def wrong_dead_letters(corrupt, letters):
-    found = {(letter.topic, letter.partition, letter.offset) for letter in letters}
-    for place in sorted(found ^ set(corrupt)):
-        yield f"{place} is {'sound, and has a' if place in found else 'corrupt, and has no'} letter"
+def _place(letter):
+    """The aggregator does not know the offset of a saved state, but keeps the original."""
+    if letter.topic.endswith("internal.jobs"):
+        return codec.decode(letter.value, None).job_key
+    return letter.topic, letter.partition, letter.offset
+
+
+def wrong_refusals(bad_messages, letters, findings):
+    """Each bad message has one dead letter or one finding, and no other message has a letter.
+
+    Identical copies are one event here too.
+    """
+    reasons = defaultdict(set)
+    for letter in letters:
+        reasons[_place(letter)].add(letter.reason)
+    by_cycle = defaultdict(set)
+    for finding in findings:
+        by_cycle[finding.cycle].add(finding.kind)
+    for place, what, cycle in bad_messages:
+        refusals = [*reasons.pop(place, ()), *(by_cycle[cycle] if cycle else ())]
+        if len(refusals) != 1:
+            yield f"{what} at {place} has the refusals {refusals}"
+    for place, found in reasons.items():
+        yield f"{place} is sound, and has a dead letter: {min(found)[:200]}"

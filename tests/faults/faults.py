@@ -1,160 +1,178 @@
-"""The faults. Each mends what it broke before it returns, and several can be at work at once."""
+"""The faults that last. Each mends what it broke before it returns."""
 
 import resource
+import shutil
 import signal
-import threading
+import socket
+import sqlite3
 import time
-from collections import defaultdict
-from functools import partial
+from contextlib import closing, contextmanager
 from itertools import count
 
+from jobtide.events import JobState, codec
 from jobtide.runtime.services import AGGREGATOR
-from tests.faults.tap import CONSUMED
+from tests.faults.tap import BadMessage, Raw
+from tests.faults.vitals import figures_of
 from tests.support import eventually
 
-_SERVICES = (
-    "slot-poller",
-    "job-poller",
-    "history-poller",
-    "processor",
-    AGGREGATOR,
-    "graphite-forwarder",
-    "node-watcher",
-    "lifecycle-reporter",
-    "prometheus-exporter",
-)
-_HUNG_SCHEDD_UP = "jobtide.source.schedd.ap2@example_org.up"
-# Longer than any service may be healthy without delivering.
-_LONG_OUTAGE_SECONDS = 20
 # A limit on every file of the process: room for its log, and none for the spool's journal.
 _FULL_DISK_BYTES = 32 << 10
-_DAMAGES = (
-    lambda value: value[: len(value) // 2],
-    lambda value: value + b"more",
-    lambda value: b"\xff" + value,
-    lambda value: None,
-)
+_POLLER_AHEAD_SECONDS = 300
 
 
 class Faults:
+    """Each method takes a `Fault`, and no two are at work on one target.
+
+    One that jobtide must report returns a function that says whether it has.
+    """
+
     def __init__(self, rig, tap):
         self._rig = rig
         self._tap = tap
-        # One fault at a time for each target.
-        self._busy = defaultdict(threading.Lock)
-        self._replicas = count(2)
+        self._numbers = count(2)
 
-    def kill(self, random, command):
-        name = random.choice([each for each in self._first() if each.startswith(command)])
-        with self._busy[name]:
-            process = self._rig.services[name]
-            assert process.is_running(), f"{name} ended by itself: {process.output()[-500:]}"
+    @contextmanager
+    def _dead(self, name):
+        process = self._rig.services[name]
+        assert process.is_running(), f"{name} ended by itself: {process.output()[-500:]}"
+        process.kill()
+        try:
+            yield process
+        finally:
+            _start(process, name)
+
+    def _node(self, fault):
+        return next(node for node in self._rig.nodes if fault.target.endswith(node.name))
+
+    def kill(self, fault):
+        with self._dead(fault.target):
+            time.sleep(fault.seconds)
+
+    def add_and_remove_replica(self, fault):
+        name = f"{fault.target} {next(self._numbers)}"
+        self._rig.start(name)
+        process = self._rig.services[name]
+        eventually(lambda: figures_of(process))
+        time.sleep(fault.seconds)
+        self._rig.remove(name).stop(fault.random.choice([signal.SIGTERM, signal.SIGKILL]))
+
+    def poison_state(self, fault):
+        """The aggregator reads its saved state only when it is assigned a partition."""
+        key = f"hpc#poisoned{next(self._numbers)}"
+        value, headers = codec.encode(JobState(job_key=key, state=fault.random.randbytes(40)))
+        self._tap.send([Raw("internal.jobs", -1, key.encode(), value, headers)])
+        self._tap.bad_messages.append(BadMessage(key, "a saved state of random bytes"))
+        with self._dead(AGGREGATOR):
+            time.sleep(fault.seconds)
+
+        def is_reported(finding):
+            return finding.kind == "state_set_aside" and f"{key}:" in finding.detail
+
+        return lambda: any(map(is_reported, self._tap.events("findings")))
+
+    def _broker(self, fault, which):
+        kafka = self._rig.kafka
+        if which == "any":
+            return fault.random.randrange(len(kafka.brokers))
+        return kafka.controller() if which == "controller" else kafka.coordinator()
+
+    def kill_broker(self, fault, which):
+        kafka, number = self._rig.kafka, self._broker(fault, which)
+        kafka.brokers[number].kill()
+        time.sleep(fault.seconds)
+        kafka.brokers[number].start()
+        kafka.wait_for(number)
+
+    def freeze_broker(self, fault, which):
+        kafka, number = self._rig.kafka, self._broker(fault, which)
+        with kafka.frozen(number):
+            time.sleep(fault.seconds)
+        kafka.wait_for(number)
+
+    def end_carbon(self, fault, how):
+        self._rig.graphite.carbon.stop(how)
+        time.sleep(fault.seconds)
+        self._rig.graphite.start_carbon_again()
+
+    def hang_schedd(self, fault):
+        with self._rig.pool.hung_schedd():
+            time.sleep(fault.seconds)
+
+    def hang_collectors(self, fault):
+        with self._rig.pool.hung_collectors():
+            time.sleep(fault.seconds)
+
+    def fill_disk(self, fault):
+        process = self._rig.services[fault.target]
+
+        def is_full():
+            return any("cannot write /" in problem for problem in process.problems())
+
+        def limit(*new):
+            return resource.prlimit(process.child.pid, resource.RLIMIT_FSIZE, *new)
+
+        # The limit holds for the log too, so that starts anew.
+        shutil.copy(process.log, process.log.with_suffix(f".{next(self._numbers)}.log"))
+        process.log.write_text("")
+        before = limit()
+        limit((_FULL_DISK_BYTES, before[1]))
+        eventually(is_full)
+        time.sleep(fault.seconds)
+        limit(before)
+        eventually(lambda: not is_full())
+
+    def skew_node_clock(self, fault):
+        with self._node(fault).clock.off_by(fault.random.choice([-3600, -90, 90, 3600])):
+            time.sleep(fault.seconds)
+
+    def skew_poller_clock(self, fault):
+        began = time.time()
+        with self._rig.poller_clocks[fault.target.split()[0]].off_by(_POLLER_AHEAD_SECONDS):
+            time.sleep(fault.seconds)
+
+        def is_reported(finding):
+            return finding.kind == "clock_skew" and began < (finding.cycle or 0) < began + 3600
+
+        return lambda: any(map(is_reported, self._tap.events("findings")))
+
+    def cut_off_node(self, fault):
+        with self._dead(fault.target) as process:
+            _run_without_kafka(process, fault)
+
+    def change_spool(self, fault):
+        """Flip one bit of a sample that waits in the spool."""
+        spool = self._rig.deployment.folder / f"state/node-watcher-{self._node(fault).name}.db"
+        with self._dead(fault.target) as process:
+            _run_without_kafka(process, fault)
+            with closing(sqlite3.connect(spool)) as db, db:
+                rows = db.execute("SELECT id, value FROM outbox WHERE is_sample").fetchall()
+                row, value = fault.random.choice(rows)
+                changed = bytearray(value)
+                changed[fault.random.randrange(len(value))] ^= 1 << fault.random.randrange(8)
+                db.execute("UPDATE outbox SET value = ? WHERE id = ?", (bytes(changed), row))
+        pid = process.child.pid
+
+        def is_set_aside():
+            return pid == process.child.pid and figures_of(process).get("records_set_aside_total")
+
+        return is_set_aside
+
+
+def _start(process, name):
+    process.start()
+    sign = "jobs_tracked" if name.startswith("node-watcher") else "healthy"
+    eventually(lambda: sign in figures_of(process), pause=0.1)
+
+
+def _run_without_kafka(process, fault):
+    """Run a dead watcher for a while with a broker's address at which nothing listens."""
+    command = process.command
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        process.command = [*command, "--kafka", f"127.0.0.1:{closed.getsockname()[1]}"]
+        try:
+            _start(process, fault.target)
+            time.sleep(fault.seconds)
+        finally:
             process.kill()
-            is_watcher = command == "node-watcher"
-            # A node counts as silent only after 5 s.
-            time.sleep(random.uniform(0, 5) * (3 if is_watcher else 1))
-            process.start()
-            sign = "jobtide_jobs_tracked{" if is_watcher else "jobtide_healthy{"
-            eventually(lambda: sign in process.get("/metrics")[1])
-
-    def _first(self):
-        return [name for name in self._rig.services if "replica" not in name]
-
-    def add_and_remove_replica(self, random, command):
-        name = f"{command} replica {next(self._replicas)}"
-        process = self._rig.start(name)
-        eventually(lambda: "jobtide_partitions_assigned{" in process.get("/metrics")[1])
-        time.sleep(random.uniform(3, 15))
-        self._rig.remove(name).stop(random.choice([signal.SIGTERM, signal.SIGKILL]))
-
-    def restart_broker(self, random):
-        with self._busy["broker"]:
-            self._rig.kafka.process.kill()
-            time.sleep(random.uniform(0, _LONG_OUTAGE_SECONDS / 2))
-            self._rig.kafka.start_again()
-
-    def end_carbon(self, random, how):
-        with self._busy["carbon"]:
-            self._rig.graphite.carbon.stop(how)
-            time.sleep(random.choice([0, 2, 5, _LONG_OUTAGE_SECONDS]))
-            self._rig.graphite.start_carbon_again()
-
-    def hang_schedd(self, random):
-        def has_shown():
-            cycles = self._tap.cycles().items()
-            return any(c > began and values.get(_HUNG_SCHEDD_UP) == 0 for c, values in cycles)
-
-        with self._rig.pool.hung():
-            began = time.time()
-            eventually(has_shown, 180, pause=0.5)
-
-    def fill_disk(self, random):
-        name = f"node-watcher {random.choice(self._rig.nodes).name}"
-        # Not together with a kill: what waits in memory for the disk dies with its process.
-        with self._busy[name]:
-            process = self._rig.services[name]
-
-            def is_full():
-                return any("cannot write /" in problem for problem in process.problems())
-
-            limit = partial(resource.prlimit, process.child.pid, resource.RLIMIT_FSIZE)
-            before = limit()
-            limit((_FULL_DISK_BYTES, before[1]))
-            eventually(is_full)
-            time.sleep(random.uniform(2, 8))
-            limit(before)
-            eventually(lambda: not is_full())
-
-    def skew_clock(self, random):
-        node = random.choice(self._rig.nodes)
-        # Not together with a kill: no watcher can tell by which clock a job began unseen.
-        with self._busy[f"node-watcher {node.name}"]:
-            node.set_clock(random.choice([-3600, -90, 90, 3600]))
-            time.sleep(random.uniform(5, 15))
-            node.set_clock(0)
-
-    def send_late(self, random):
-        """Stretches from anywhere in the past of each topic."""
-        for topic in (*CONSUMED, "history"):
-            records = self._tap.records[topic]
-            start = random.randrange(len(records) or 1)
-            length = random.randint(1, 500 if topic == "observations" else 20)
-            self._tap.send([each.message for each in records[start : start + length]])
-
-    def send_doubled(self, random):
-        for topic in (*CONSUMED, "history"):
-            latest = self._tap.records[topic][-random.randint(1, 200) :]
-            self._tap.send([each.message for each in latest])
-
-    def send_corrupt(self, random):
-        for topic in CONSUMED:
-            self._tap.send([self._tap.records[topic][-1].message], random.choice(_DAMAGES))
-
-
-KINDS = {
-    "hang a schedd": Faults.hang_schedd,
-    "restart the broker": Faults.restart_broker,
-    **{f"kill {name}": partial(Faults.kill, command=name) for name in _SERVICES},
-    **{
-        f"add and remove {name}": partial(Faults.add_and_remove_replica, command=name)
-        for name in ("processor", AGGREGATOR)
-    },
-    "stop carbon": partial(Faults.end_carbon, how=signal.SIGTERM),
-    "kill carbon": partial(Faults.end_carbon, how=signal.SIGKILL),
-    "fill the spool's disk": Faults.fill_disk,
-    "skew a node's clock": Faults.skew_clock,
-    "send late messages": Faults.send_late,
-    "send doubled messages": Faults.send_doubled,
-    "send corrupt messages": Faults.send_corrupt,
-}
-
-
-def plan(number, random):
-    """Rounds of every kind. The broker is slow to restart, so it sits out two rounds in three."""
-    kinds, rounds = [], count()
-    while len(kinds) < number:
-        has_broker = next(rounds) % 3 == 0
-        fresh = [kind for kind in KINDS if has_broker or kind != "restart the broker"]
-        fresh = fresh[: number - len(kinds)]
-        kinds += random.sample(fresh, len(fresh))
-    return kinds
+            process.command = command

@@ -2,68 +2,75 @@
 
 import re
 
-from jobtide.metrics.paths import path_part
-from tests.support.ads import collected
+from tests.faults.oracle import part, pool_series, source_ads
 
+SOURCE = "jobtide.source."
 # What changes by itself in the real pool. The simulated pool's same series are checked.
 _UNKNOWABLE = re.compile(
-    r"condor\.real\.[^.]+\.(daemon|priority|queue(?!\.(total|owner\.[^.]+)\.running$))\."
+    r"condor\.real\.main\.(daemon\.|priority\.|queue\.(schedd|submitter|hold_code)\."
+    r"|queue\..*\.(held|mean_held_seconds|longest_held_seconds)$)"
+    r"|jobtide\.source\.(collector|schedd)\.[^.]+\.seconds$"
 )
+# Only the job's ad says for certain which account a slot has.
+_NEEDS_EVERY_JOB = re.compile(r"account\.[^.]+\.(Running|Cores)$")
+# The counts that get a closing zero when their group is gone.
+_CLOSING = re.compile(r"\.(Running|Cores|cores|measuredcores|gpus_held)$")
 # Now and then the startd charges a sleeping job one tick of CPU.
 _FLICKERING = re.compile(r"condor\.real\..*\.cores_used$")
 _FLICKER_CORES = 0.03
+# A point has two decimals.
+_ROUNDING = 0.005001
 
 
 def is_unknowable(path):
     return bool(_UNKNOWABLE.match(path))
 
 
-class _Answering:
-    """A source without the daemons that the cycle does not mark as up."""
-
-    def __init__(self, source, values):
-        self._source = source
-        self._values = values
-
-    def _that_are_up(self, answers):
-        for each in answers:
-            if self._values.get(f"jobtide.source.{each.kind}.{path_part(each.name)}.up") == 1:
-                yield each
-
-    def ask_collectors(self, query, cycle):
-        return self._that_are_up(self._source.ask_collectors(query, cycle))
-
-    def ask_schedds(self, query, cycle):
-        return self._that_are_up(self._source.ask_schedds(query, cycle))
-
-
-def _known(sources, cycle):
-    found = (collected(source, cycle)[0] for source in sources)
-    return {path.partition(".")[2]: value for each in found for path, value in each.items()}
+def _known(loads, is_up):
+    """The value of each series, and the series that may be a gap instead."""
+    known, optional = {}, set()
+    for load in loads:
+        for source, ads in source_ads(load).items():
+            known[f"{SOURCE}{source}.up"] = int(is_up(source))
+            if is_up(source):
+                known[f"{SOURCE}{source}.ads"] = ads
+            else:
+                optional.add(f"{SOURCE}{source}.up")
+        if is_up(f"collector.{part(load.collector)}"):
+            answering = [name for name in load.schedds if is_up(f"schedd.{part(name)}")]
+            for name, value in pool_series(load, answering).items():
+                known[f"{load.path}.{name}"] = value
+                if len(answering) < len(load.schedds) and _NEEDS_EVERY_JOB.match(name):
+                    optional.add(f"{load.path}.{name}")
+    return known, optional
 
 
-def wrong_condor_points(cycle, values, sources):
+def wrong_condor_points(cycle, values, loads):
     """A missing schedd is no excuse: the rest, and the lower `coverage`, must still be exact."""
-    whole = _known(sources, cycle)
-    expected = _known([_Answering(source, values) for source in sources], cycle)
+    whole, _ = _known(loads, lambda source: True)
+    expected, optional = _known(loads, lambda source: values.get(f"{SOURCE}{source}.up") == 1)
     for path in sorted(values.keys() | expected.keys()):
-        value = values.get(path)
-        if path.startswith(("slurm.", "jobtide.source.nodes.")) or value == expected.get(path):
+        if path.startswith(("slurm.", f"{SOURCE}nodes.")) or is_unknowable(path):
             continue
-        is_timing = path.endswith(".seconds") and path in whole and value is not None
-        is_down = path.endswith(".up") and path in whole and value == 0
-        is_closing_zero = value == 0 and path not in whole and path not in expected
-        is_a_tick = (
-            _FLICKERING.match(path)
-            and None not in (value, expected.get(path))
-            and abs(value - expected[path]) <= _FLICKER_CORES
-        )
-        if not (is_a_tick or is_timing or is_down or is_closing_zero or is_unknowable(path)):
+        value, right = values.get(path), expected.get(path)
+        if value is None:
+            is_right = path in optional
+        elif right is None:
+            is_right = value == 0 and path not in whole and _CLOSING.search(path)
+        else:
+            is_right = abs(value - right) <= (
+                _FLICKER_CORES if _FLICKERING.match(path) else _ROUNDING
+            )
+        if not is_right:
             yield f"{cycle}: {path} is {value}, not {expected.get(path, whole.get(path))}"
+    for path, value in expected.items():
+        if path.endswith(".up") and value and f"{path.removesuffix('up')}seconds" not in values:
+            yield f"{cycle}: {path} is 1, and the source has no `seconds`"
 
 
-def is_whole(values):
-    """Whether the cycle claims that all six daemons and the nodes were heard."""
-    ups = [value for path, value in values.items() if path.endswith(".up")]
-    coverages = [value for path, value in values.items() if path.endswith(".coverage")]
-    return ups == [1] * 7 and coverages == [100] * 3
+def marks_of_whole(loads):
+    """The points by which a cycle claims that every daemon and every node was heard."""
+    sources = ["nodes.step-aggregator", *(name for load in loads for name in source_ads(load))]
+    pools = ["slurm.lab.hpc", *(load.path for load in loads)]
+    ups = {f"{SOURCE}{source}.up": 1 for source in sources}
+    return ups | {f"{pool}.join.coverage": 100 for pool in pools}

@@ -3,43 +3,53 @@
 import shutil
 import threading
 from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPException
 from typing import NamedTuple
 
 from jobtide.runtime.services import AGGREGATOR, POLLERS
+from tests.faults.clocks import Clock
 from tests.faults.nodes import SAMPLE_SECONDS, Node
-from tests.faults.pools import CONDOR_CONFIG, RealPool
+from tests.faults.pools import RealPool
 from tests.servers import scratch
-from tests.servers.condor import AP1, CondorPool
-from tests.servers.deployment import Deployment, own_output
+from tests.servers.condor import AP1
+from tests.servers.deployment import Deployment, own_text
 from tests.servers.graphite import Graphite
-from tests.servers.kafka import KafkaFromJars
-from tests.support import ROOT, free_port
+from tests.servers.kafka import KafkaCluster
+from tests.support import ROOT, free_port, http_get
 
 INTERVAL = 3
+FORGET_SECONDS = 12
+QUERY_SECONDS = 1
+# As with the defaults, a poller gives up on a silent broker before the processor gives up on it.
+_POLLER_TIMEOUTS = {
+    "JOBTIDE_TOPICS_TIMEOUT_SECONDS": INTERVAL / 6,
+    "JOBTIDE_KAFKA_MESSAGE_TIMEOUT_MS": 1000 * INTERVAL,
+}
 # Closing zeros no longer wait for a schedd that does not answer: a file, its text, and the fault.
 PLANTED = (
     "processors/processor/closing_zeros.py",
-    "needs_jobs and point.origin in in_doubt",
-    "False",
+    "point.origin not in self._with_unknown_jobs",
+    "True",
 )
 
 
 class Servers(NamedTuple):
-    kafka: KafkaFromJars
+    kafka: KafkaCluster
     graphite: Graphite
     pool: RealPool
 
 
 @contextmanager
-def servers():
+def servers(brokers=1, hours=1):
+    """Graphite keeps its points for `hours`."""
     with ExitStack() as stack:
 
         def start(server, *arguments):
             folder = stack.enter_context(scratch())
             return stack.enter_context(closing(server(folder, *arguments)))
 
-        pool = RealPool(start(CondorPool, CONDOR_CONFIG))
-        yield Servers(start(KafkaFromJars), start(Graphite), pool)
+        pool = start(RealPool)
+        yield Servers(start(KafkaCluster, brokers), start(Graphite, f"1s:{hours}h"), pool)
 
 
 def copy_code(folder, plant):
@@ -58,6 +68,7 @@ class Rig:
         self.kafka, self.graphite, self.pool = servers
         self.deployment = Deployment(folder, self.kafka.address)
         self.nodes = [Node(folder, "node01", 0), Node(folder, "node02", 1)]
+        self.poller_clocks = {poller: Clock(folder / f"{poller}-clock") for poller in POLLERS}
         # By name, which is the command and what tells its processes apart.
         self.services = {}
         self.exporter_address = f"127.0.0.1:{free_port()}"
@@ -69,6 +80,14 @@ class Rig:
             graphite=self.graphite.address,
             graphite_resend_seconds=20,
             queue_every_cycles=1,
+            # Like the cycle, these are shorter than their defaults.
+            condor_timeout_seconds=QUERY_SECONDS,
+            kafka_session_timeout_ms=3000,
+            kafka_heartbeat_interval_ms=500,
+            kafka_message_timeout_ms=10_000,
+            # Fewer than the collectors that hang.
+            condor_parallel=2,
+            nodes_forget_seconds=FORGET_SECONDS,
             nodes_cluster="hpc",
             nodes_site="lab",
             nodes_interval=SAMPLE_SECONDS,
@@ -77,7 +96,8 @@ class Rig:
 
     def start_all(self):
         self.deployment.run("topics")
-        real = ("--pool", self.pool.condor.address, "--site", "real")
+        real = ("--config", self.deployment.folder / "real.toml")
+        real[1].write_text(self.pool.settings())
         for command in ("processor", AGGREGATOR, "graphite-forwarder"):
             self.start(command)
         for node in self.nodes:
@@ -87,9 +107,10 @@ class Rig:
                 JOBTIDE_NODES_PROC_ROOT=node.folder,
                 PYTHONPATH=f"{node.folder}:{self._code}",
             )
-        for poller in POLLERS:
-            self.start(f"{poller} demo", "--demo")
-            self.start(f"{poller} real", *real, JOBTIDE_CONDOR_LABEL="real")
+        for poller, clock in self.poller_clocks.items():
+            path = f"{clock.folder}:{self._code}"
+            self.start(f"{poller} demo", "--demo", PYTHONPATH=path, **_POLLER_TIMEOUTS)
+            self.start(f"{poller} real", *real, JOBTIDE_CONDOR_LABEL="real", **_POLLER_TIMEOUTS)
         self.start("history-poller", *real)
         event_log = self.pool.condor.folder / "log/EventLog"
         self.start("lifecycle-reporter", "--log", event_log, "--schedd", AP1)
@@ -109,13 +130,23 @@ class Rig:
             self.services = {key: each for key, each in self.services.items() if key != name}
         return process
 
+    def scrape(self):
+        """The cycle that the exporter serves, or 0, and its values in order."""
+        try:
+            page = http_get(f"http://{self.exporter_address}/metrics")[1]
+        except HTTPException:  # it was killed while it answered
+            page = ""
+        lines = [line for line in page.splitlines() if not line.startswith("#")]
+        cycle, *values = [float(line.rpartition(" ")[2]) for line in lines] or [0]
+        return int(cycle), tuple(sorted(values))
+
     def crashes(self):
         for name, process in self.services.items():
             if not process.is_running():
                 yield f"{name} ended by itself: {process.output()[-500:]}"
-        for process in self.deployment.processes:
-            if "Traceback" in (text := own_output(process)):
-                yield f"{process.log.name}: {text[text.index('Traceback') :][:2000]}"
+        for log in sorted(self.deployment.folder.glob("*.log")):
+            if "Traceback" in (text := own_text(log.read_text(errors="replace"))):
+                yield f"{log.name}: {text[text.index('Traceback') :][:2000]}"
 
     def close(self):
         for process in self.deployment.processes:

@@ -1,32 +1,27 @@
 """One run: start, break things, let the pipeline recover, and judge what it wrote."""
 
+import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from random import Random
-from typing import NamedTuple
 
-from jobtide.sources.simulator.source import SimulatedSource
-from tests.faults import delivery
-from tests.faults.faults import KINDS, Faults, plan
+from tests.faults.faults import Faults
+from tests.faults.judge import Judge
+from tests.faults.messages import MESSAGES
 from tests.faults.nodes import SlurmLoad
-from tests.faults.points import is_unknowable, is_whole, wrong_condor_points
+from tests.faults.oracle import simulated_load
+from tests.faults.plan import LASTING
+from tests.faults.points import marks_of_whole
+from tests.faults.recovery import Viewer, resumed
 from tests.faults.rig import Rig
-from tests.faults.slurm_points import BASE, is_marked, wrong_slurm_points
 from tests.faults.tap import Tap
-from tests.faults.vitals import Vitals, false_health
-from tests.servers.condor import AP1
-from tests.support import eventually, json_lines
+from tests.faults.vitals import Vitals
+from tests.support import eventually
 
-_MEAN_PAUSE_SECONDS = 2.4
-_PATIENCE_SECONDS = 90
-
-
-class Outcome(NamedTuple):
-    figures: dict[str, int]
-    # By check.
-    problems: dict[str, list[str]]
+# How long the next wave waits for points to resume, and for a fault to be reported.
+_PATIENCE_SECONDS = 60
 
 
 @contextmanager
@@ -46,26 +41,16 @@ def repeating(action, pause):
         done.result()
 
 
-def lasting(check):
-    """What a check still finds once the pipeline has had time to deliver."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while (problems := list(check())) and time.monotonic() < deadline:
-        time.sleep(1)
-    return problems
-
-
-def run(folder, servers, number, seed, plant=False, say=print):
+def run(folder, servers, waves, seed, plant=False, say=print):
     with ExitStack() as stack:
         rig = stack.enter_context(closing(Rig(folder, servers, plant)))
-        sources = SimulatedSource(), rig.pool.source()
+        real_loads = rig.pool.loads()
         rig.start_all()
         tap = stack.enter_context(closing(Tap(rig.deployment.settings)))
         stack.enter_context(repeating(tap.advance, 0.1))
         slurm, vitals = SlurmLoad(rig.nodes, Random(seed), tap.was_sampled), Vitals(rig)
-
-        def whole_cycle(after):
-            return min((c for c, v in tap.cycles().items() if c > after and is_whole(v)), default=0)
-
+        marks = marks_of_whole([simulated_load(0), *real_loads])
+        injector = _Injector(rig, tap, Viewer(rig, marks), say)
         with (
             repeating(slurm.advance, 0.2),
             repeating(rig.pool.end_jobs, 2),
@@ -74,84 +59,83 @@ def run(folder, servers, number, seed, plant=False, say=print):
             # Until its watcher has started, a job is unknown and not silent.
             eventually(slurm.are_all_sampled, 180)
             watched = time.time()
-            first = eventually(lambda: whole_cycle(watched), 180)
-            _inject(Faults(rig, tap), number, Random(seed), say)
-            mended = time.time()
-            stuck = lasting(lambda: [] if whole_cycle(mended) else ["no whole cycle follows"])
-            last = whole_cycle(mended) or mended
+            assert injector.wait_for_points(watched, 180), "no whole cycle comes before any fault"
+            first = min(cycle for cycle in injector.viewer.seen if cycle >= watched)
+            for wave in waves:
+                if not injector.inject(wave):
+                    break
         say("judging")
+        last = max(injector.viewer.seen)
+        slurm.burst_all()
         eventually(slurm.are_all_sampled)
         slurm.end_all()
-        outcome = _judge(rig, tap, sources, slurm.allocations, lambda cycle: first <= cycle <= last)
-        readings = [each for series in vitals.readings.values() for each in series]
-        figures = {
-            "faults": number,
-            **outcome.figures,
-            "cycles scraped": len(vitals.scrapes),
-            "health readings": len(readings),
-            "health readings, unhealthy": sum(not each.is_healthy for each in readings),
-        }
-        problems = outcome.problems | {
-            "health": list(false_health(vitals.readings)),
-            "exporter": list(delivery.wrong_scrapes(vitals.scrapes, tap.cycles())),
-            "recovery": [*stuck, *rig.crashes()],
-        }
-        return Outcome(figures, {check: found for check, found in problems.items() if found})
+        judge = Judge(rig, tap, range(first, last + 1), injector.done, slurm.allocations)
+        outcome = judge.outcome(real_loads, marks, vitals, injector.viewer)
+        if injector.problems:
+            outcome.problems["faults"] = injector.problems
+        return outcome
 
 
-def _inject(faults, number, random, say):
-    with ThreadPoolExecutor(number) as threads:
-        running = []
-        for index, kind in enumerate(plan(number, random), 1):
-            time.sleep(random.uniform(0, 2 * _MEAN_PAUSE_SECONDS))
-            say(f"{time.time():.1f} {index}/{number} {kind}")
-            running.append(threads.submit(KINDS[kind], faults, Random(random.random())))
-        for each in running:
-            each.result()
+class _Injector:
+    def __init__(self, rig, tap, viewer, say):
+        self.viewer = viewer
+        self.done = []
+        self.problems = []
+        self._rig, self._tap, self._say = rig, tap, say
+        self._faults = Faults(rig, tap)
+
+    def wait_for_points(self, after, seconds=_PATIENCE_SECONDS):
+        def have_resumed():
+            self.viewer.advance()
+            return resumed(self.viewer.seen, after) < math.inf
+
+        return _comes_true(have_resumed, seconds)
+
+    def inject(self, wave):
+        """Returns when points have resumed, or False if they do not."""
+        start = time.time()
+        with ThreadPoolExecutor(len(wave)) as threads:
+            running = [(fault, threads.submit(self._act, fault, start)) for fault in wave]
+            reports = [(fault, each.result()) for fault, each in running if fault.target]
+            with repeating(self.viewer.advance, 0.25):
+                for _, each in running:
+                    each.result()
+        self.done += wave
+        ended = max(fault.ended for fault in wave)
+        mended = max((fault.ended for fault in wave if fault.target), default=ended)
+        if not self.wait_for_points(ended):
+            self.problems.append(f"{ended:.1f}: no whole cycle follows, so the run ends here")
+            return False
+        delay = resumed(self.viewer.seen, mended) - mended
+        self._say(f"{time.time():.1f} {len(self.done)} faults; points resumed in {delay:.1f} s")
+        for fault, is_reported in reports:
+            if is_reported and not _comes_true(is_reported, _PATIENCE_SECONDS):
+                self.problems.append(f"{fault.began:.1f}: nothing reports: {fault.kind}")
+        # Or the next fault of one broker would be that of two.
+        eventually(self._rig.kafka.is_in_sync)
+        return True
+
+    def _act(self, fault, start):
+        time.sleep(max(start + fault.offset - time.time(), 0))
+        fault.began = time.time()
+        is_reported = None
+        try:
+            if fault.target:
+                is_reported = LASTING[fault.kind].act(self._faults, fault)
+            else:
+                MESSAGES[fault.kind](self._tap, fault.random)
+        except Exception as error:  # the other checks still have much to tell
+            self.problems.append(f"{fault.began:.1f}: cannot {fault.kind}: {error!r}")
+        fault.ended = time.time()
+        with open(self._rig.deployment.folder / "faults.txt", "a") as log:
+            print(f"{fault.began:.1f} {fault.ended:.1f} {fault.kind}: {fault.target}", file=log)
+        return is_reported
 
 
-def _judge(rig, tap, sources, allocations, is_judged):
-    condor_ids, stored = rig.pool.finished(), {}
-    logged_ids = [job_id for job_id in condor_ids if job_id.startswith(AP1)]
-    accepted = {event.cycle for event in tap.events("observations") if is_judged(event.cycle)}
-
-    def undelivered():
-        published = {cycle: values for cycle, values in tap.cycles().items() if is_judged(cycle)}
-        in_graphite = rig.graphite.cycles(rig.deployment.prefix)
-        stored.update((cycle, values) for cycle, values in in_graphite.items() if is_judged(cycle))
-        yield from delivery.lost_points(published, stored)
-        yield from delivery.lost_cycles(accepted, stored, tap.events("findings"))
-        yield from delivery.wrong_ends(allocations, tap.events("cgroups"))
-        yield from delivery.wrong_lives(logged_ids, tap.events("lifecycle"))
-        yield from delivery.wrong_dead_letters(tap.corrupt, tap.events("dead-letters"))
-        finished = {job.job_id for job in tap.events("history")}
-        for job_id in sorted(
-            {*condor_ids, *(allocation.job_id for allocation in allocations)} - finished
-        ):
-            yield f"job {job_id} ended, and is not in the history"
-
-    problems = {"delivery": lasting(undelivered), "points": []}
-    for cycle, values in stored.items():
-        problems["points"] += wrong_condor_points(cycle, values, sources)
-        problems["points"] += wrong_slurm_points(cycle, values, allocations)
-    out = rig.deployment.folder / "report"
-    # A job of a node whose clock was ahead ended in the future.
-    rig.deployment.run("report", "--out", out, "--now", int(time.time()) + 86400)
-    problems["report"] = list(delivery.wrong_report(out / "jobs.csv", condor_ids, allocations))
-    tasks = json_lines(rig.deployment.run("progress", "--json").stdout)
-    problems["progress"] = list(delivery.wrong_progress(tasks, logged_ids))
-    excused = [path for v in stored.values() if is_marked(v) for path in v if path.startswith(BASE)]
-    figures = {
-        "cycles accepted": len(accepted),
-        "cycles written whole": sum(map(is_whole, stored.values())),
-        "cycles written, marked incomplete": sum(not is_whole(v) for v in stored.values()),
-        "cycles not written": len(accepted - stored.keys()),
-        "points in Graphite": sum(map(len, stored.values())),
-        "points with no known answer": sum(is_unknowable(p) for v in stored.values() for p in v),
-        "points excused by Slurm's coverage": len(excused),
-        "finished jobs": len({*condor_ids, *(allocation.job_id for allocation in allocations)}),
-        "jobs followed in an event log": len(logged_ids),
-        "end events": 2 * len(allocations),
-        "corrupt messages": len(tap.corrupt),
-    }
-    return Outcome(figures, problems)
+def _comes_true(probe, seconds):
+    deadline = time.monotonic() + seconds
+    while not probe():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.25)
+    return True

@@ -50,10 +50,10 @@ class _Near:
                 yield f"not {jobs} matched jobs"
         elif group.startswith("now."):
             held = series.get("memory_held_bytes", 0) / LIMIT_PER_CORE
-            if series.get("memory_used_bytes", 0) != held * RSS_PER_CORE or series.get(
-                "cores_used"
-            ):
-                yield "not the jobs' use"
+            if series.get("memory_used_bytes", 0) != held * RSS_PER_CORE:
+                yield "not the jobs' memory"
+            if series.get("cores_used", 0) > self._most_cores_used():
+                yield "uses more cores than the jobs' bursts"
             if (int(held) | int(series.get("cores_held", 0))) & ~int(all_cores):
                 yield "holds what no job has"
         else:
@@ -62,6 +62,15 @@ class _Near:
                 allocation for allocation in self._allocations if host in (None, allocation.node)
             ]
             yield from self._judge_cores(series, allocations)
+
+    def _most_cores_used(self):
+        """A burst shows between two samples, which a late sweep can bring closer together."""
+        bursting = sum(
+            each.cores
+            for each in self._allocations
+            if each.burst <= self._last and each.burst_seen >= self._first
+        )
+        return bursting * CPU_SECONDS_PER_CORE / (SAMPLE_SECONDS / 4)
 
     def _seated(self, cores):
         return {
@@ -76,7 +85,7 @@ class _Near:
         certain = sum(s.cores for s in allocations if s.start < self._first and s.end > self._last)
         if cores & ~possible or certain & ~cores or measured & ~cores:
             yield f"seats {cores:b} are not between {certain:b} and {possible:b}"
-        elif series.get("cputime", 0) != measured * CPU_SECONDS_PER_CORE:
+        elif not self._is_cpu_time_of(series.get("cputime", 0), measured, allocations):
             yield "not the measured jobs' CPU time"
         # A job is measured from its first second's sample on.
         elif (
@@ -86,6 +95,15 @@ class _Near:
             yield "a job is not measured"
         elif measured:
             yield from self._judge_windows(series, [s for s in allocations if s.cores & measured])
+
+    def _is_cpu_time_of(self, seconds, measured, allocations):
+        doubled = seconds / CPU_SECONDS_PER_CORE - measured
+        possible = sum({each.cores for each in allocations if each.burst <= self._last})
+        undoubled = sum({each.cores for each in allocations if each.burst >= self._first})
+        if doubled < 0 or doubled % 1:
+            return False
+        seats = int(doubled)
+        return not (seats & ~(measured & possible) or measured & ~undoubled & ~seats)
 
     def _judge_windows(self, series, allocations):
         ages = defaultdict(list)

@@ -1,29 +1,61 @@
-"""Everything that Kafka accepts, as it comes; and a way to send messages of our own."""
+"""What Kafka accepts, as it comes; and a way to send messages of our own."""
 
 import contextlib
+import time
+from collections import Counter, defaultdict, deque
+from sys import intern
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
-from jobtide.events import CgroupSample, Event, Metric, codec
+from jobtide.events import CgroupEnd, CgroupSample, Metric, PollEnd, codec
 from jobtide.events.catalogue import TOPICS
+from tests.support import eventually
 
 CONSUMED = ("observations", "cgroups", "internal.sums", "metrics", "lifecycle")
-_READ = (*CONSUMED, "history", "findings", "dead-letters")
+_KEPT_WHOLE = ("lifecycle", "history", "findings", "dead-letters")
+_READ = tuple(dict.fromkeys(CONSUMED + _KEPT_WHOLE))
+# Of the busy topics, one stretch in several is kept for late copies.
+_STRETCH, _STRETCHES_APART = 500, 8
+_BAD_HEADER = "faults.bad", b""
 
 
-class Record(NamedTuple):
-    message: Message
-    event: Event
+class Raw(NamedTuple):
+    """A message, with its topic's name in the catalogue."""
+
+    topic: str
+    partition: int
+    key: bytes | None
+    value: bytes | None
+    headers: list
+
+
+class BadMessage(NamedTuple):
+    # Its topic, partition and offset; of a saved state, its key.
+    place: tuple[str, int, int] | str
+    what: str
+    # A cycle that no other message has. A finding about it refuses the message.
+    cycle: int | None = None
 
 
 class Tap:
     def __init__(self, settings):
-        self.records = {topic: [] for topic in _READ}
+        self.past = defaultdict(list)
+        self.latest = defaultdict(lambda: deque(maxlen=200))
+        # The latest event of each class, with its message.
+        self.examples = {}
         # Values by cycle, then by path without the prefix.
-        self.metrics = {}
-        # The topic, partition and offset of each corrupt message.
-        self.corrupt = []
+        self.metrics = defaultdict(dict)
+        # When each cycle's first point came.
+        self.first_point = {}
+        # By cycle and poller.
+        self.poll_ends = defaultdict(dict)
+        # When each of them came.
+        self.poll_times = defaultdict(dict)
+        self.observed_cycles = set()
+        self.bad_messages = []
+        self._events = defaultdict(list)
+        self._counts = Counter()
         self._sampled = set()
         self._prefix = settings.topics.prefix
         client = {
@@ -31,7 +63,9 @@ class Tap:
             "reconnect.backoff.max.ms": 1000,
             "log_level": 0,
         }
-        self._producer = Producer(client | {"enable.idempotence": True})
+        self._producer = Producer(
+            client | {"enable.idempotence": True, "partitioner": "murmur2_random"}
+        )
         self._consumer = Consumer(client | {"group.id": "tap", "enable.auto.commit": False})
         self._consumer.assign(
             [
@@ -42,43 +76,66 @@ class Tap:
         )
 
     def advance(self):
-        for message in self._consumer.consume(5000, 0.2):
-            if not message.error():
+        self._producer.poll(0)
+        for each in self._consumer.consume(5000, 0.2):
+            if not each.error() and _BAD_HEADER[0] not in dict(each.headers() or ()):
+                topic = intern(each.topic().removeprefix(self._prefix))
+                raw = Raw(topic, each.partition(), each.key(), each.value(), each.headers())
                 with contextlib.suppress(codec.UndecodableError):
-                    self._note(message, codec.decode(message.value(), message.headers()))
+                    self._note(raw, codec.decode(raw.value, raw.headers))
 
-    def _note(self, message, event):
-        self.records[message.topic().removeprefix(self._prefix)].append(Record(message, event))
-        if isinstance(event, Metric):
-            self.metrics.setdefault(event.cycle, {})[event.path.partition(".")[2]] = event.value
-        elif isinstance(event, CgroupSample) and event.step is None:
-            self._sampled.add((event.job_id, event.node))
+    def _note(self, raw, event):
+        topic = raw.topic
+        self.examples[type(event)] = raw, event
+        self.latest[topic].append(raw)
+        is_busy = topic in ("observations", "metrics")
+        if not is_busy or self._counts[topic] // _STRETCH % _STRETCHES_APART == 0:
+            self.past[topic].append(raw)
+        self._counts[topic] += 1
+        if topic in _KEPT_WHOLE or isinstance(event, CgroupEnd):
+            self._events[topic].append(event)
+        elif isinstance(event, Metric):
+            self.first_point.setdefault(event.cycle, time.time())
+            self.metrics[event.cycle][intern(event.path.partition(".")[2])] = event.value
+        elif isinstance(event, CgroupSample):
+            self._sampled.add((event.job_id, event.node, event.step, event.cpu_seconds))
+        elif topic == "observations":
+            self.observed_cycles.add(event.cycle)
+            if isinstance(event, PollEnd):
+                self.poll_ends[event.cycle].setdefault(event.poller, event)
+                self.poll_times[event.cycle].setdefault(event.poller, time.time())
 
     def events(self, topic):
-        return [record.event for record in self.records[topic][:]]
+        """All of a quiet topic; of `cgroups`, the ends."""
+        return self._events[topic][:]
 
     def cycles(self):
         return {cycle: values.copy() for cycle, values in self.metrics.copy().items()}
 
     def was_sampled(self, allocation):
-        return (allocation.job_id, allocation.node) in self._sampled
+        job_id, node, seconds = allocation.job_id, allocation.node, allocation.cpu_seconds
+        return all((job_id, node, step, seconds) in self._sampled for step in (None, "0"))
 
-    def send(self, messages, damage=None):
-        """Copies of these, each to its own partition."""
+    def send(self, messages):
+        """Wait until Kafka has them, each in its own partition, and return their places."""
         reports = []
         for each in messages:
             self._producer.produce(
-                each.topic(),
-                damage(each.value()) if damage else each.value(),
-                each.key(),
-                each.partition(),
-                headers=each.headers(),
+                self._prefix + each.topic,
+                each.value,
+                each.key,
+                each.partition,
+                headers=each.headers,
                 on_delivery=lambda error, sent: reports.append((error, sent)),
             )
-        self._producer.flush(180)
+        eventually(lambda: len(reports) == len(messages), 300, pause=0.1)
         assert [error for error, _ in reports] == [None] * len(messages)
-        if damage:
-            self.corrupt += [(m.topic(), m.partition(), m.offset()) for _, m in reports]
+        return [(sent.topic(), sent.partition(), sent.offset()) for _, sent in reports]
+
+    def send_bad(self, message, what, cycle=None):
+        """Send a message that must be refused. The tap itself passes over it."""
+        (place,) = self.send([message._replace(headers=[*message.headers, _BAD_HEADER])])
+        self.bad_messages.append(BadMessage(place, what, cycle))
 
     def close(self):
         self._consumer.close()

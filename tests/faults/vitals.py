@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from tests.faults.nodes import SAMPLE_SECONDS
 from tests.faults.rig import INTERVAL
-from tests.support import http_get
 
 _ASSIGNMENT = Path(__file__).with_name("assignment.py")
 _FIGURE = re.compile(r"^jobtide_(\w+)\{.*\} (\S+)$", re.MULTILINE)
@@ -26,6 +25,11 @@ class Reading(NamedTuple):
     is_healthy: bool
     has_work: bool
     delivered: float
+
+
+def figures_of(process):
+    """A service's own metrics, without their prefix. There are none while it does not answer."""
+    return {key: float(value) for key, value in _FIGURE.findall(process.get("/metrics")[1])}
 
 
 class Vitals:
@@ -44,11 +48,10 @@ class Vitals:
         for name, process in self._rig.services.items():
             pid, asked = process.child.pid, time.monotonic()
             try:
-                status, text = process.get("/healthz")[0], process.get("/metrics")[1]
+                status, figures = process.get("/healthz")[0], figures_of(process)
                 served = self._scrape() if name == "prometheus-exporter" else None
             except (HTTPException, OSError):  # it was killed while it answered
                 continue
-            figures = {key: float(value) for key, value in _FIGURE.findall(text)}
             if status and figures and pid == process.child.pid:
                 counter = "lines_sent" if name == "graphite-forwarder" else "events_published"
                 delivered = figures[f"{counter}_total"] if served is None else served
@@ -58,11 +61,9 @@ class Vitals:
 
     def _scrape(self):
         """Returns the cycle that was served, or 0."""
-        page = http_get(f"http://{self._rig.exporter_address}/metrics")[1]
-        lines = [line for line in page.splitlines() if not line.startswith("#")]
-        cycle, *values = [float(line.rpartition(" ")[2]) for line in lines] or [0]
+        cycle, values = self._rig.scrape()
         if values:
-            self.scrapes.add((int(cycle), tuple(sorted(values))))
+            self.scrapes.add((cycle, values))
         return cycle
 
     def _find_idle_processors(self):

@@ -18,8 +18,12 @@ _FORK_SERVER_ERROR = re.compile(
 )
 
 
+def own_text(log):
+    return _FORK_SERVER_ERROR.sub("", log)
+
+
 def own_output(process):
-    return _FORK_SERVER_ERROR.sub("", process.output())
+    return own_text(process.output())
 
 
 class Deployment:

@@ -1,7 +1,10 @@
 """Apache Kafka: in a container where an engine and the image are to be had, else from its jars."""
 
+import json
 import os
 import shlex
+import signal
+from contextlib import contextmanager
 from functools import cache
 
 from confluent_kafka import KafkaException
@@ -12,6 +15,8 @@ from tests.support import eventually, free_port, is_listening
 
 IMAGE = os.environ.get("TEST_KAFKA_IMAGE", "apache/kafka:4.1.2")
 _JAVA = "java -Xmx768m -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
+# For a light load and many restarts: the optimizing compiler would cost more than it saves.
+_SMALL_JAVA = f"{_JAVA} -Xmx320m -XX:TieredStopAtLevel=1"
 
 
 def jars(name="kafka"):
@@ -53,9 +58,9 @@ def _properties(port, bind, data):
     }
 
 
-def _script(libraries, file, properties):
+def _script(libraries, file, properties, java=_JAVA):
     text = "".join(f"{name}={value}\n" for name, value in properties.items())
-    java = f"{_JAVA} -cp '{libraries}/*'"
+    java = f"{java} -cp '{libraries}/*'"
     return (
         f"test -e {file} || {{ printf %s {shlex.quote(text)} > {file} && "
         f"{java} kafka.tools.StorageTool format -t AAAAAAAAQACAAAAAAAAAAQ -c {file}; }} && "
@@ -96,6 +101,85 @@ class KafkaFromJars:
     def start_again(self):
         self.process.start()
         _wait_until_ready(self.port)
+
+
+class KafkaCluster:
+    """Small brokers that are controllers too. Each has a replica of every partition."""
+
+    def __init__(self, folder, size):
+        self.ports = [free_port() for _ in range(size)]
+        self.address = ",".join(f"127.0.0.1:{port}" for port in self.ports)
+        self.brokers = []
+        self._folder = folder
+        controllers = [f"127.0.0.1:{free_port()}" for _ in range(size)]
+        voters = ",".join(f"{number}@{address}" for number, address in enumerate(controllers))
+        try:
+            for number, (port, controller) in enumerate(zip(self.ports, controllers, strict=True)):
+                properties = _properties(port, "127.0.0.1", folder / f"data{number}") | {
+                    "node.id": number,
+                    "controller.quorum.voters": voters,
+                    "listeners": f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://{controller}",
+                    "default.replication.factor": size,
+                    "offsets.topic.replication.factor": size,
+                    "min.insync.replicas": size // 2 + 1,
+                }
+                file = folder / f"server{number}.properties"
+                script = _script(jars(), file, properties, _SMALL_JAVA)
+                self.brokers.append(Process(["sh", "-c", script], folder / f"kafka{number}.log"))
+            for number in range(size):
+                self.wait_for(number)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self):
+        for broker in self.brokers:
+            broker.kill()
+
+    def _metadata(self, number):
+        address = f"127.0.0.1:{self.ports[number]}"
+        client = {"bootstrap.servers": address, "reconnect.backoff.max.ms": 200, "log_level": 0}
+        try:
+            return AdminClient(client).list_topics(timeout=2)
+        except KafkaException:
+            return None
+
+    @contextmanager
+    def frozen(self, number):
+        self.brokers[number].child.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.brokers[number].child.send_signal(signal.SIGCONT)
+
+    def wait_for(self, number):
+        """Until this broker serves, and every partition has enough replicas to be written."""
+
+        def serves():
+            found = is_listening(self.ports[number]) and self._metadata(number)
+            return found and number in found.brokers and _in_sync(found, len(self.ports) // 2 + 1)
+
+        eventually(serves, 180)
+
+    def is_in_sync(self):
+        found = self._metadata(0)
+        return found and _in_sync(found, len(self.ports))
+
+    def controller(self):
+        """The leader of the latest election. Kafka's metadata names a random broker instead."""
+        files = self._folder.glob("data*/__cluster_metadata-0/quorum-state")
+        states = [json.loads(file.read_text()) for file in files]
+        return max((s["leaderEpoch"], s["leaderId"]) for s in states if s["leaderId"] >= 0)[1]
+
+    def coordinator(self):
+        """Of every group, since their offsets have one partition."""
+        topics = eventually(lambda: self._metadata(0)).topics
+        return topics["__consumer_offsets"].partitions[0].leader
+
+
+def _in_sync(metadata, replicas):
+    partitions = [each for topic in metadata.topics.values() for each in topic.partitions.values()]
+    return all(each.leader >= 0 and len(each.isrs) >= replicas for each in partitions)
 
 
 class KafkaInContainer:
