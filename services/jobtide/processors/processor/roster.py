@@ -33,9 +33,9 @@ def without_site(name: str) -> str:
     return name.partition(_SITE_MARK)[0]
 
 
-def missing_pollers(expected: Iterable[str], present: Collection[str]) -> set[str]:
-    """The expected pollers that are absent. One with a label stands for its service."""
-    services = {name.partition(":")[0] for name in present}
+def missing_pollers(expected: Collection[str], present: Collection[str]) -> set[str]:
+    """The expected pollers that are absent. One with an unlisted label stands for its service."""
+    services = {name.partition(":")[0] for name in present if name not in expected}
     return {name for name in expected if name not in present and name not in services}
 
 
