@@ -7,10 +7,8 @@ Start-up is not counted. The pollers read files, which costs about what reading 
 import os
 import re
 import socketserver
-import subprocess
 import threading
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from jobtide.bus.encoded_polls import EncodedPoll, encode_answer, send_encoded
 from jobtide.events import Job, Slot, new_id
@@ -20,6 +18,7 @@ from jobtide.sources.condor.files import FileSource
 from jobtide.tools.collect import observe, poll_of
 from tests.benchmarks import cpu_of, cpu_seconds, finish, report, status
 from tests.benchmarks.load import bare_loop, write_pool
+from tests.released.checkout import released_code
 from tests.servers import scratch
 from tests.servers.deployment import Deployment
 from tests.servers.kafka import KafkaFromJars
@@ -27,8 +26,6 @@ from tests.support import eventually
 from tests.support.ads import NOW, POOL
 
 LARGE = int(os.environ.get("SLOTS", 500_000))
-# The release that the processor is measured against.
-RELEASE = "0778c84"
 
 
 @contextmanager
@@ -71,16 +68,6 @@ def poll(deployment, source, cycle=NOW):
         answers = poll_of(name, source, deployment.settings)(cycle, poll_id)
         encoded = EncodedPoll(cycle, poll_id, name, [encode_answer(*a, print) for a in answers])
         send_encoded(deployment.publisher(name), encoded, None, 0)
-
-
-def released_code(folder):
-    """A launcher that runs the release's code, from the repository's history."""
-    archive = folder / "release.tar"
-    repository = Path(__file__).parents[2]
-    subprocess.run(["git", "-C", repository, "archive", "-o", archive, RELEASE], check=True)
-    (folder / "release").mkdir()
-    subprocess.run(["tar", "-xf", archive, "-C", folder / "release"], check=True)
-    return "env", f"PYTHONPATH={folder}/release/services"
 
 
 def one_cycle(folder, kafka, source, replicas=1, launcher=()):

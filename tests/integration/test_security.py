@@ -1,22 +1,20 @@
 """Real Kafka with SASL over TLS, mutual TLS and ACLs, and a real pool that wants tokens."""
 
-import re
 import time
 from contextlib import closing
+from functools import partial
 
 import pytest
-from confluent_kafka import admin
 
 from jobtide.bus.sink import deliver
 from jobtide.events import Metric
 from jobtide.runtime.errors import OutageError
-from tests.servers import call, need, scratch
+from tests.servers import scratch
 from tests.servers.condor import CondorPool
 from tests.servers.deployment import Deployment
-from tests.servers.kafka import KafkaFromJars
+from tests.servers.secure_kafka import SECRET, SecureKafka, grants_in, wait_for
 from tests.support import eventually, free_port, graphite_values, jobtide
 
-SECRET = "s3cret-of-"
 PIPELINE = (
     "slot-poller",
     "job-poller",
@@ -28,79 +26,11 @@ PIPELINE = (
 )
 
 
-def make_certificate(folder, name, *options):
-    key = [
-        "-newkey",
-        "ec",
-        "-pkeyopt",
-        "ec_paramgen_curve:P-256",
-        "-nodes",
-        "-keyout",
-        f"{name}.key",
-    ]
-    call(
-        "openssl",
-        "req",
-        "-x509",
-        *key,
-        "-out",
-        f"{name}.pem",
-        "-subj",
-        f"/CN={name}",
-        *options,
-        cwd=folder,
-    )
-
-
 @pytest.fixture(scope="module")
 def secure():
-    """Its plain port is the administrator's."""
-    need("the TLS tests", "openssl")
-    ports = {"SASL_SSL": free_port(), "SSL": free_port()}
-    with scratch() as folder:
-        for name in ("ca", "stranger"):
-            make_certificate(folder, name)
-        for name in ("broker", "node-watcher"):
-            signed = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "subjectAltName=IP:127.0.0.1"]
-            make_certificate(folder, name, *signed)
-        (folder / "keystore.pem").write_text(call("cat", "broker.key", "broker.pem", cwd=folder))
-
-        def amend(properties):
-            for name in ("listeners", "advertised.listeners"):
-                properties[name] += "".join(
-                    f",{kind}://127.0.0.1:{port}" for kind, port in ports.items()
-                )
-            scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
-            properties |= {
-                "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-                "super.users": "User:ANONYMOUS",
-                "listener.security.protocol.map": (
-                    "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL"
-                ),
-                "sasl.enabled.mechanisms": "SCRAM-SHA-512",
-                "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": scram,
-                "listener.name.ssl.ssl.client.auth": "required",
-                "ssl.principal.mapping.rules": "RULE:^CN=(.*)$/$1/",
-                "ssl.keystore.type": "PEM",
-                "ssl.keystore.location": folder / "keystore.pem",
-                "ssl.truststore.type": "PEM",
-                "ssl.truststore.location": folder / "ca.pem",
-            }
-
-        with closing(KafkaFromJars(folder, amend)) as server:
-            server.folder, server.ports = folder, ports
-            server.admin = admin.AdminClient({"bootstrap.servers": server.address})
-            how = admin.ScramCredentialInfo(admin.ScramMechanism.SCRAM_SHA_512, 4096)
-            users = [
-                admin.UserScramCredentialUpsertion(n, how, (SECRET + n).encode()) for n in PIPELINE
-            ]
-            wait_for(server.admin.alter_user_scram_credentials(users))
-            yield server
-
-
-def wait_for(futures):
-    for future in futures.values():
-        future.result()
+    with scratch() as folder, closing(SecureKafka(folder)) as server:
+        server.add_users(*PIPELINE)
+        yield server
 
 
 @pytest.fixture
@@ -108,27 +38,8 @@ def locked(secure, tmp_path):
     """With the topics, and the ACLs that `jobtide topics --acls` prints."""
     with closing(Deployment(tmp_path, secure.address)) as deployment:
         deployment.run("topics")
-        grants = re.findall(
-            r"(User:\S+) --operation (\w+) --(\w+) (\S+)", deployment.run("topics", "--acls").stdout
-        )
-        bindings = [
-            admin.AclBinding(kind.upper(), name, "LITERAL", user, "*", operation.upper(), "ALLOW")
-            for user, operation, kind, name in grants
-        ]
-        wait_for(secure.admin.create_acls(bindings))
-
-        def act_as(user, password=None):
-            (tmp_path / user).write_text(password or SECRET + user)
-            deployment.set(
-                kafka=f"127.0.0.1:{secure.ports['SASL_SSL']}",
-                kafka_security_protocol="SASL_SSL",
-                kafka_sasl_mechanism="SCRAM-SHA-512",
-                kafka_sasl_username=user,
-                kafka_sasl_password_file=tmp_path / user,
-                kafka_ssl_ca_location=secure.folder / "ca.pem",
-            )
-
-        deployment.act_as = act_as
+        secure.grant(grants_in(deployment.run("topics", "--acls").stdout))
+        deployment.act_as = partial(secure.log_in, deployment)
         yield deployment
 
 
