@@ -1,22 +1,24 @@
 # make run                                  the pipeline on a simulated cluster
 # make run POOL=cm.example.org [SITE=name] [GRAPHITE=graphite.example.org:2003]
+# make run SLURM=cluster-name [SITE=name] [GRAPHITE=graphite.example.org:2003]
 # make report                               a report of simulated history, in report/
 # make test                                 every test that this machine can run
 
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCE := $(if $(POOL),--pool $(POOL),--demo $(if $(GRAPHITE),,--interval 5))
+REAL := $(strip $(if $(POOL),--pool $(POOL)) $(if $(SLURM),--slurm --cluster $(SLURM)))
+SOURCE := $(or $(REAL),--demo $(if $(GRAPHITE),,--interval 5))
 
 BENCHMARKS ?= collect schedd slurm pipeline outbox aggregator watcher wrap report stat
 
-.PHONY: run report test lint bench faults truth stack constraints generated
+.PHONY: run report test lint bench faults slurm-faults truth stack constraints generated
 
 run: .venv/condor.installed
 	@$(BIN)/jobtide run $(SOURCE) $(if $(SITE),--site $(SITE)) \
 		$(if $(GRAPHITE),--graphite $(GRAPHITE)) $(ARGS)
 
 report: .venv/all.installed
-	@$(BIN)/jobtide report --out report $(if $(POOL),--pool $(POOL),--demo) $(ARGS)
+	@$(BIN)/jobtide report --out report $(or $(REAL),--demo) $(ARGS)
 
 test: .venv/dev.installed
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
@@ -34,6 +36,13 @@ bench: .venv/dev.installed
 
 faults: .venv/dev.installed
 	$(BIN)/python -m tests.faults $(ARGS)
+ifeq ($(ARGS),)
+	@if [ "$$(id -u)" = 0 ]; then $(MAKE) slurm-faults; else echo "Not run without root: make slurm-faults"; fi
+endif
+
+# The Slurm poller and real Slurm's daemons are stopped and hung. It needs root.
+slurm-faults: .venv/dev.installed
+	$(BIN)/python -m tests.faults.controller $(ARGS)
 
 # Real HTCondor pools with their default intervals, for half an hour. It needs root.
 truth: .venv/dev.installed

@@ -137,10 +137,11 @@ class Graphite:
         status, body = http_get(f"{self.url}/render?{query}")
         return status == 200 and [each["target"] for each in json.loads(body)] == [path]
 
-    def cycles(self, prefix):
+    def cycles(self, prefix, since="-30min"):
         """{time: {path without the prefix: value}} for everything beneath the prefix."""
         cycles = {}
-        for path, points in self.series(*(prefix + ".*" * depth for depth in range(1, 9))).items():
+        targets = (prefix + ".*" * depth for depth in range(1, 9))
+        for path, points in self.series(*targets, since=since).items():
             for time, value in points.items():
                 cycles.setdefault(time, {})[path.removeprefix(f"{prefix}.")] = value
         return dict(sorted(cycles.items()))
