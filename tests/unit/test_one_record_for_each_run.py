@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 from msgspec.structs import asdict, replace
 
-from jobtide.events import FinishedJob
+from jobtide.events import FinishedJob, JobState
 from jobtide.events.catalogue import TOPIC_OF
 from jobtide.runtime.settings import Nodes, Slurm
 from jobtide.sources.slurm.records import EndedRun
@@ -16,6 +16,8 @@ from tests.support.aggregator import Part, arrivals
 
 CGROUPS = ("cgroups", 0)
 LAST_FAULT, END = 2400, 3600
+# By then the aggregator has forgotten the jobs, as that of jobtide 0.1 does after an hour.
+FORGOTTEN = 3000
 SEEDS = 20
 
 
@@ -87,6 +89,10 @@ def play(dice, runs, poller_from, watchers_from):
         ):
             site.settings = both
             site.restart_poller()
+            if at >= FORGOTTEN:
+                site.commit(CGROUPS)
+                for key in {run.sacct.raw_id for run in runs}:
+                    site.append(0, JobState(job_key=f"hpc#{key}"))
             if site.inputs:
                 site.restart(CGROUPS)
         if at == watchers_from:
@@ -128,8 +134,8 @@ def assert_nothing_is_forgotten(records):
 
 @pytest.mark.parametrize(
     ("poller_from", "watchers_from"),
-    [(0, None), (0, 0), (0, 600), (600, 0), (2000, 0)],
-    ids=["poller alone", "both", "watchers added", "poller added", "poller's backfill"],
+    [(0, None), (0, 0), (0, 600), (600, 0), (2000, 0), (FORGOTTEN, 0)],
+    ids=["poller alone", "both", "watchers added", "poller added", "backfill", "only history"],
 )
 def test_each_run_has_one_key_with_all_that_is_known(poller_from, watchers_from):
     for seed in range(SEEDS):

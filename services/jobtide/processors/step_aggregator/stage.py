@@ -79,7 +79,6 @@ class AggregatorStage(Stage):
         self._unsaved_keys.update(each.saved.job_key for each in unusable)
 
     def handle(self, event: Event, position: RecordPosition) -> Sequence[Event]:
-        assert isinstance(event, NodeEvent | RunEnd)
         timestamp = max(position.epoch, 0)
         output = self.tick(timestamp) if timestamp >= self._due else []
         key = event.key()
@@ -88,6 +87,7 @@ class AggregatorStage(Stage):
             if self._replay_from is None:
                 self._replay_from = position.offset
             return output
+        assert isinstance(event, NodeEvent)
         job = self.jobs.get(key) or JobRuns()
         if unusable := bounds.unusable_name(event):
             is_known = job.runs and job.latest.scheduler == event.scheduler
