@@ -23,9 +23,9 @@ def pair(parts: Sequence[FinishedJob], ends: Sequence[RunEnd]) -> list[int | Non
     own length that is left, for a node whose clock is off.
     """
     spans = {
-        index: _controller_span(end.start_epoch, end.end_epoch)
+        index: _controller_span(start, end.end_epoch)
         for index, end in enumerate(ends)
-        if end.start_epoch is not None
+        if (start := _earliest_start(end)) is not None
     }
     owners: list[int | None] = []
     for part in map(_kernel_span, parts):
@@ -49,6 +49,13 @@ def is_within(part: FinishedJob, record: FinishedJob) -> bool:
         return False
     span = _controller_span(record.controller_start_epoch, record.end_epoch)
     return _overlaps(_kernel_span(part), span)
+
+
+def _earliest_start(end: RunEnd) -> int | None:
+    """slurmdbd has no start for a run that was requeued before it had heard of that."""
+    if end.start_epoch is None and end.requeued:
+        return end.submit_epoch
+    return end.start_epoch
 
 
 def _controller_span(start: float, end: float) -> Span:

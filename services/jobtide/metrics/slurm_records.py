@@ -21,6 +21,8 @@ OUTCOMES: dict[str, tuple[str, bool | None]] = {
     **dict.fromkeys(("CANCELLED", "DEADLINE", "PREEMPTED"), ("removed", None)),
 }
 _NO_OUTCOME = ("ended", None)
+# Fields that a RunEnd and a FinishedJob both have, and that an answer of Slurm's can lack.
+_NAMED_ALIKE = ("name", "user", "account", "partition", "qos", "gpus", "exit_code", "exit_signal")
 # A prolog runs before the cgroups exist, so they cover a little less than the whole run.
 _UNSEEN_SECONDS, _UNSEEN_SHARE = 15, 0.05
 # With these, a record stays below Kafka's default limit of 1 MB.
@@ -126,6 +128,9 @@ def with_earlier_word(end: RunEnd, earlier: RunEnd | FinishedJob) -> RunEnd:
         max_task_rss_bytes=end.max_task_rss_bytes or earlier.max_task_rss_bytes,
         gap_since_epoch=end.gap_since_epoch or earlier.gap_since_epoch,
     )
+    for name in _NAMED_ALIKE:
+        if getattr(end, name) is None:
+            setattr(end, name, getattr(earlier, name))
     is_whole = earlier.cpu_seconds is not None and earlier.measured_core_seconds is None
     if end.cpu_seconds is None or (is_whole and earlier.cpu_seconds):
         end.cpu_seconds = earlier.cpu_seconds

@@ -100,3 +100,8 @@ def test_a_list_of_nodes_that_would_not_fit_a_message_is_left_out():
 def test_the_kernels_parts_go_to_their_own_runs(parts, owners):
     ends = [end_of("7", 0, 5, "REQUEUED"), end_of("7", 6, 30)]
     assert pair([part(*each) for each in parts], ends) == owners
+
+
+def test_a_requeued_run_whose_start_slurmdbd_lacks_still_takes_its_part():
+    ends = [end_of("7", None, 5, "REQUEUED"), end_of("7", None, 5, "CANCELLED")]
+    assert [pair([part(3.2, 5.4)], [end]) for end in ends] == [[0], [None]]

@@ -8,7 +8,14 @@ from msgspec.structs import replace
 from jobtide.events import FinishedJob, RunEnd
 from jobtide.events.packed_history import packed, unpacked
 from jobtide.metrics.slurm_pairing import is_within, pair
-from jobtide.metrics.slurm_records import with_earlier_word, with_kernel_usage
+from jobtide.metrics.slurm_records import finished_job, with_earlier_word, with_kernel_usage
+
+# The fields of a record in which the kernel has no say.
+_FROM_SLURM = (
+    *("slurm_state", "requeued", "end_epoch", "exit_code", "exit_signal", "cores", "core_seconds"),
+    *("display_id", "name", "account", "partition", "qos", "gpus", "requested_seconds"),
+    "max_task_rss_bytes",
+)
 
 
 class PublishedRuns:
@@ -82,10 +89,8 @@ def _under_key_of(record: FinishedJob, end: RunEnd) -> RunEnd:
 
 
 def _adds_to(end: RunEnd, record: FinishedJob) -> bool:
-    has_usage = end.start_epoch is not None and end.cpu_seconds is not None
-    return (
-        (end.state, end.end_epoch) != (record.slurm_state, record.end_epoch)
-        or (end.requeued and not record.requeued)
-        or (has_usage and record.cpu_seconds is None)
-        or end.max_task_rss_bytes not in (None, record.max_task_rss_bytes)
+    """slurmdbd can learn of a short run's end before its start, and fill in its row later."""
+    new = finished_job(with_earlier_word(end, record))
+    return any(getattr(new, name) not in (None, getattr(record, name)) for name in _FROM_SLURM) or (
+        new.cpu_seconds is not None and record.cpu_seconds is None
     )

@@ -63,6 +63,14 @@ def test_a_record_that_reaches_slurmdbd_late_is_found():
     assert ids(site) == ["1"]
 
 
+def test_a_row_that_slurmdbd_fills_in_later_corrects_its_record():
+    site = Site([ended("1", partition=None)])
+    site.run_for(120)
+    site.slurm.runs = [ended("1", account=None)]
+    site.run_for(300)
+    assert [(each.partition, each.account) for each in site.history()] == [("batch", "physics")]
+
+
 @pytest.mark.parametrize("is_restarted", [False, True])
 def test_a_slurmdbd_that_is_down_moves_nothing_and_its_queue_is_read_later(is_restarted):
     site = alone()
