@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 # What `doctor` can check for a service, beside its topics and group.
-Check = Literal["pools", "history", "carbon", "cgroups", "state"]
+Check = Literal["pools", "history", "slurm", "carbon", "cgroups", "state"]
 # What a deployment can have. History is kept by one that is on a real broker and never ends.
 Feature = Literal["pools", "nodes", "slurm", "simulator", "carbon", "kept_history"]
 
@@ -100,6 +100,7 @@ _TABLE = (
         flags=("slurm", "cluster", "site", "demo", *_SERVICE_FLAGS, "state", "once", "print"),
         reads=("history", "internal.jobs"),
         writes=("observations", "cgroups", "findings", "history"),
+        checks=("slurm", "state"),
         needs=("slurm",),
         ends_polls=True,
     ),

@@ -19,8 +19,8 @@ class CommandSource:
     def __init__(self, timeout_seconds: float, run: Run = output_of) -> None:
         self._timeout_seconds = timeout_seconds
         self._run = run
-        self._controller = Privacy(run, CONTROLLER_CONFIG)
-        self._accounting = Privacy(run, ACCOUNTING_CONFIG)
+        self._controller = Privacy(run, CONTROLLER_CONFIG, "slurm.conf")
+        self._accounting = Privacy(run, ACCOUNTING_CONFIG, "slurmdbd.conf")
 
     def jobs(self) -> Reply[QueuedJob]:
         def read(deadline: Deadline) -> list[QueuedJob]:

@@ -20,7 +20,8 @@ _RECHECK_SECONDS = 300
 class Privacy:
     """One daemon's PrivateData. It is asked again after five minutes, or if it hid something."""
 
-    def __init__(self, run: Run, show_config: Sequence[str]) -> None:
+    def __init__(self, run: Run, show_config: Sequence[str], file: str) -> None:
+        self._file = file
         self._run = run
         self._show_config = show_config
         self._visible_until: dict[str, float] = {}
@@ -34,8 +35,8 @@ class Privacy:
         is_slurm_user = config.get("SlurmUser", "").endswith(f"({os.geteuid()})")
         if is_private and not is_slurm_user and not self._is_operator(deadline):
             raise SlurmError(
-                f"PrivateData={kind} hides other users' {kind} from {user_name()}, "
-                "who is no operator"
+                f"PrivateData={kind} in {self._file} hides other users' {kind} from "
+                f"{user_name()}, who is no operator"
             )
         self._visible_until[kind] = time.monotonic() + _RECHECK_SECONDS
 

@@ -20,7 +20,11 @@ A = TypeVar("A", bound=answers.Answer)
 # The API versions of Slurm 24.11 and 22.05. Each is also served by the next few releases.
 NEW, OLD = "v0.0.42", "v0.0.38"
 
-_RUNNING = 1
+_ENDED = {
+    NEW: "&".join(f"state={state}" for state in RUN_END_STATES),
+    # 0.0.38 cannot ask for requeued runs, but they are among those that ran in the period.
+    OLD: "state=" + "%2C".join([*FINAL_STATES, "RUNNING"]),
+}
 # 0.0.38 calls it an error that no job matches.
 _NOTHING_FOUND = 9003
 
@@ -66,12 +70,10 @@ class RestSource:
         return reply_of(read, self._timeout_seconds)
 
     def ended_runs(self, since: int, until: int) -> Reply[EndedRun]:
-        # 0.0.38 cannot ask for requeued runs, but they are among those that ran in the period.
-        states = {NEW: [*RUN_END_STATES.values()], OLD: [*FINAL_STATES.values(), _RUNNING]}
         period = f"start_time={slurm_time(since - 1)}&end_time={slurm_time(until)}"
         paths = {
-            version: f"/slurmdb/{version}/jobs?{period}&state={'%2C'.join(map(str, numbers))}"
-            for version, numbers in states.items()
+            version: f"/slurmdb/{version}/jobs?{period}&{states}"
+            for version, states in _ENDED.items()
         }
 
         def read(deadline: Deadline) -> list[EndedRun]:

@@ -8,20 +8,13 @@ from functools import lru_cache
 WAITING_STATES = frozenset(
     {"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
 )
-# The states in which a job stays, with Slurm's numbers for them.
-FINAL_STATES = {
-    "COMPLETED": 3,
-    "CANCELLED": 4,
-    "FAILED": 5,
-    "TIMEOUT": 6,
-    "NODE_FAIL": 7,
-    "PREEMPTED": 8,
-    "BOOT_FAIL": 9,
-    "DEADLINE": 10,
-    "OUT_OF_MEMORY": 11,
-}
+# The states in which a job stays.
+FINAL_STATES = frozenset(
+    {"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY"}
+    | {"NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE"}
+)
 # In the accounting, a run also ends when its job is requeued or changes its size.
-RUN_END_STATES = FINAL_STATES | {"REQUEUED": 0x400, "RESIZING": 0x2000}
+RUN_END_STATES = FINAL_STATES | {"REQUEUED", "RESIZING"}
 
 # The flags that squeue prints in place of the state, the strongest first.
 _JOB_FLAGS = (

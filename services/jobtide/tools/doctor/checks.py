@@ -15,6 +15,7 @@ from jobtide.tools.doctor.carbon import check_port, check_stored
 from jobtide.tools.doctor.kafka import check_kafka
 from jobtide.tools.doctor.names import check_names
 from jobtide.tools.doctor.node import check_cgroups, check_state
+from jobtide.tools.doctor.slurm import check_slurm
 from jobtide.tools.doctor.verdict import TIMEOUT_SECONDS, Level, Verdict, skipped
 
 Probe = Callable[[], Iterator[Verdict]]
@@ -29,8 +30,8 @@ _EMBEDDED = skipped(
 def print_verdicts(settings: Settings, names: Collection[str]) -> int:
     """Check for the named services, else for the central ones. Returns how many checks failed."""
     has_graphite = settings.graphite.address or settings.graphite.render_url
-    if not (names or settings.pools or settings.kafka or has_graphite):
-        raise InputError("nothing to check: give --config, --kafka, --pool or --graphite")
+    if not (names or settings.pools or settings.slurm.enabled or settings.kafka or has_graphite):
+        raise InputError("nothing to check: give --config, --kafka, --pool, --slurm or --graphite")
     settings = replace(settings, topics=replace(settings.topics, timeout_seconds=TIMEOUT_SECONDS))
     counts: Counter[Level] = Counter()
     with ThreadPoolExecutor(8) as threads:
@@ -61,6 +62,8 @@ def _probes(settings: Settings, names: Collection[str]) -> Iterator[Probe]:
         yield partial(check_kafka, settings, services)
     if settings.pools and "pools" in wanted:
         yield partial(_check_pools, settings, "history" in wanted)
+    if "slurm" in wanted and (settings.slurm.enabled or (named and not settings.demo)):
+        yield partial(check_slurm, settings)
     if "carbon" in wanted:
         if settings.graphite.address:
             yield partial(check_port, settings)
