@@ -45,7 +45,7 @@ JobAcctGatherFrequency=task=1
 PrologFlags=Contain
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
-SchedulerParameters=batch_sched_delay=0,bf_interval=2
+SchedulerParameters=batch_sched_delay=0{backfill}
 DefMemPerCPU=200
 MpiDefault=none
 CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
@@ -135,6 +135,11 @@ class SlurmCluster:
         self.variables = {"SLURM_CONF": str(folder / "slurm.conf")}
         self._environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"} | self.variables
         self._write_files(accounting, rest)
+        self._daemons = dict(_DAEMONS)
+        if rest and not accounting:
+            # By default it loads the accounting's API too, and ends if there is no slurmdbd.
+            is_old = " 22." in call("slurmctld", "-V")
+            self._daemons["slurmrestd"] += " -s v0.0.38" if is_old else " -s slurmctld"
         unshare = "unshare --net --pid --mount --uts --fork --kill-child --mount-proc"
         command = [*unshare.split(), "bash", "-ec", _INIT]
         self._outer = Process(command, folder / "slurm.log", env=self._environment, cwd=folder)
@@ -165,7 +170,10 @@ class SlurmCluster:
         shutil.copy(HERE / "load.pl", self.work)
         jwt = _JWT_CONF if rest else ""
         conf = _CONF + (_ACCOUNTING_CONF if accounting else "") + jwt
-        (folder / "slurm.conf").write_text(conf.format(folder=folder, cpus=os.cpu_count()))
+        # Only the backfill scheduler starts a heterogeneous job.
+        backfill = ",bf_interval=2" if accounting else ""
+        conf = conf.format(folder=folder, cpus=os.cpu_count(), backfill=backfill)
+        (folder / "slurm.conf").write_text(conf)
         (folder / "cgroup.conf").write_text(_CGROUP_CONF)
         (folder / "gres.conf").write_text("Name=gpu File=/run/fakegpu[0-1]\n")
         (folder / "slurmdbd.conf").write_text((_DBD_CONF + jwt).format(folder=folder))
@@ -206,9 +214,9 @@ class SlurmCluster:
 
     def start(self, daemon):
         """Start slurmctld, slurmdbd or slurmrestd, and wait until it listens."""
-        self._spawn(*_DAEMONS[daemon].split())
+        self._spawn(*self._daemons[daemon].split())
         with self.network():
-            eventually(lambda: is_listening(_PORTS[daemon]), pause=0.02)
+            eventually(lambda: is_listening(_PORTS[daemon]), 40, pause=0.02)
 
     def stop(self, daemon):
         self._signal(daemon, signal.SIGTERM)

@@ -71,11 +71,13 @@ def submit_mix(cluster):
     # A limit is whole minutes, but its end can be moved to any second.
     control("update", f"job={ids['timed_out']}", "EndTime=now+2")
     wait_for("FAILED", "failed")
+    # A run that is requeued before slurmdbd has heard of its start is stored without one.
+    eventually(lambda: "RUNNING" in cluster.run("sacct", "-nX", "-j", ids["requeued"]), pause=0.3)
     control("requeue", ids["requeued"])
     wait_for("PENDING", "requeued")
     wait_for("COMPLETED", "completed", "array")
-    # Else it waits for two minutes.
-    control("update", f"job={ids['requeued']}", "StartTime=now")
+    # It would wait for two minutes, but must not start in the second in which it was requeued.
+    control("update", f"job={ids['requeued']}", "StartTime=now+2")
     submit("suspended", "sleep 3600", "-w", "node02", "-p", "secret")
     wait_for("RUNNING", "suspended")
     wait_for("COMPLETED", "requeued", "heterogeneous")

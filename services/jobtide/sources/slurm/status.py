@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterable
 
+from jobtide.sources.slurm.failures import UnavailableError
 from jobtide.sources.slurm.records import Node, SchedulerStats, Share
 from jobtide.sources.slurm.states import node_state
 from jobtide.sources.slurm.tables import rows_of
@@ -48,6 +49,9 @@ def nodes(text: str, separator: str) -> list[Node]:
 
 def one_share_each(shares: Collection[tuple[Share, str | None]]) -> list[Share]:
     """Of a user's associations in an account, the one without a partition, else the first."""
+    # Without slurmdbd there are no rows. With priority/basic they have no shares, but zeros.
+    if not any(share.normalized_shares for share, _ in shares):
+        raise UnavailableError("Slurm has fair shares only with slurmdbd and priority/multifactor")
     chosen: dict[tuple[str, str], Share] = {}
     for share, _ in sorted(shares, key=lambda pair: pair[1] or ""):
         chosen.setdefault((share.account, share.user or ""), share)

@@ -138,6 +138,8 @@ def _remedy(error: str, daemon: str, settings: Settings) -> str:
     if "no answer within" in error:
         who = f"slurmrestd or {daemon}" if is_rest else daemon
         return f"{who} is down, hangs or is slow: see its log, or raise slurm.timeout_seconds."
+    if is_rest and "Unspecified error" in error:
+        return f"{daemon} is down or refuses the token: slurmrestd's log says which."
     if is_rest:
         return f"Check slurm.url, and that slurmrestd and {daemon} run."
     return f"Check that {daemon} runs, and that this host has the cluster's slurm.conf."

@@ -66,6 +66,17 @@ def test_a_cluster_without_slurmdbd_has_no_history_on_offer(install):
     assert CommandSource(30).ended_runs(0, 1).is_unavailable
 
 
+def test_the_zeros_of_priority_basic_are_no_shares(install):
+    install(sshare="echo 'root||||0.000000|'; echo ' lab|ana|||0.000000|0.000000'")
+    assert CommandSource(30).shares().is_unavailable
+
+
+def test_a_user_with_an_association_for_each_partition_has_one_share(install):
+    install(sshare="echo ' lab|ana|gpu|0.1|0.2|0.3'; echo ' lab|ana||0.4|0.5|0.6'")
+    (share,) = CommandSource(30).shares().records
+    assert (share.account, share.user, share.fair_share) == ("lab", "ana", 0.6)
+
+
 def test_only_the_variables_that_lead_to_the_cluster_are_passed_on():
     user = {"SLURM_CONF": "c", "PATH": "p", "SQUEUE_USERS": "u", "SLURM_CLUSTERS": "x", "TZ": "CET"}
     passed = environment(user)
