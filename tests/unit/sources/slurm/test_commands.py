@@ -66,8 +66,11 @@ def test_a_cluster_without_slurmdbd_has_no_history_on_offer(install):
     assert CommandSource(30).ended_runs(0, 1).is_unavailable
 
 
-def test_the_zeros_of_priority_basic_are_no_shares(install):
-    install(sshare="echo 'root||||0.000000|'; echo ' lab|ana|||0.000000|0.000000'")
+@pytest.mark.parametrize(
+    "script", ["", "echo 'root||||0.000000|'; echo ' a|b|||0.000000|0.000000'"]
+)
+def test_no_rows_and_the_zeros_of_priority_basic_are_no_shares(install, script):
+    install(sshare=script)
     assert CommandSource(30).shares().is_unavailable
 
 
