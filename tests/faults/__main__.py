@@ -4,8 +4,10 @@ import argparse
 import math
 import re
 import shutil
+import signal
 import sys
 import tempfile
+import threading
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -37,8 +39,12 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="jobtide-faults-"))
     say = partial(print, flush=True)
     say(f"The logs are in {folder}, and stay there if the run fails.")
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda number, frame: stop.set())
     with servers(given.brokers, hours=math.ceil(given.faults / _FAULTS_AN_HOUR)) as started:
-        figures, problems, recoveries = run(folder, started, waves, given.seed, given.plant, say)
+        figures, problems, recoveries = run(
+            folder, started, waves, given.seed, given.plant, say, stop
+        )
     print("  Faults  Own end  Worst s  Kind")
     for kind, found in sorted(recoveries.items()):
         own, worst = sum(each.is_own for each in found), max(each.delay for each in found)

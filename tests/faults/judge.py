@@ -132,12 +132,13 @@ class Judge:
         cycles = stored.values()
         whole = sum(marks.items() <= values.items() for values in cycles)
         of_kafka = [fault for fault in self._faults if fault.target in KAFKA]
+        delays = [each.delay for each in recoveries]
         readings = [each for series in vitals.readings.values() for each in series]
         return {
             "faults": len(self._faults),
             "faults that last": sum(bool(fault.target) for fault in self._faults),
             "faults whose recovery is timed from their own end": sum(r.is_own for r in recoveries),
-            "seconds until points resumed, at worst": round(max(r.delay for r in recoveries), 1),
+            "seconds until points resumed, at worst": round(max(delays, default=0), 1),
             "cycles accepted": len(self._accepted),
             "cycles written whole": whole,
             "cycles written, marked incomplete": len(stored) - whole,

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from random import Random
@@ -41,33 +42,36 @@ def repeating(action, pause):
         done.result()
 
 
-def run(folder, servers, waves, seed, plant=False, say=print):
+def run(folder, servers, waves, seed, plant=False, say=print, stop=None):
+    """Once the event `stop` is set, no further wave begins."""
     with ExitStack() as stack:
         rig = stack.enter_context(closing(Rig(folder, servers, plant)))
         real_loads = rig.pool.loads()
         rig.start_all()
         tap = stack.enter_context(closing(Tap(rig.deployment.settings)))
-        stack.enter_context(repeating(tap.advance, 0.1))
+        stack.enter_context(repeating(tap.advance, 0.01))
         slurm, vitals = SlurmLoad(rig.nodes, Random(seed), tap.was_sampled), Vitals(rig)
         marks = marks_of_whole([simulated_load(0), *real_loads])
         injector = _Injector(rig, tap, Viewer(rig, marks), say)
-        with (
-            repeating(slurm.advance, 0.2),
-            repeating(rig.pool.end_jobs, 2),
-            repeating(vitals.advance, 1),
-        ):
-            # Until its watcher has started, a job is unknown and not silent.
-            eventually(slurm.are_all_sampled, 180)
-            watched = time.time()
-            assert injector.wait_for_points(watched, 180), "no whole cycle comes before any fault"
-            first = min(cycle for cycle in injector.viewer.seen if cycle >= watched)
-            for wave in waves:
-                if not injector.inject(wave):
-                    break
+        first = None
+        try:
+            with (
+                repeating(slurm.advance, 0.2),
+                repeating(rig.pool.end_jobs, 2),
+                repeating(vitals.advance, 1),
+            ):
+                first = injector.first_whole_cycle(slurm)
+                injector.inject_all(waves, stop or threading.Event())
+        except Exception:
+            if first is None:
+                raise
+            # What has happened so far can still be judged.
+            injector.problems.append(f"the run itself failed: {traceback.format_exc()}")
         say("judging")
         last = max(injector.viewer.seen)
         slurm.burst_all()
-        eventually(slurm.are_all_sampled)
+        # If they are not, the check of the jobs says which.
+        _comes_true(slurm.are_all_sampled, _PATIENCE_SECONDS)
         slurm.end_all()
         judge = Judge(rig, tap, range(first, last + 1), injector.done, slurm.allocations)
         outcome = judge.outcome(real_loads, marks, vitals, injector.viewer)
@@ -83,6 +87,21 @@ class _Injector:
         self.problems = []
         self._rig, self._tap, self._say = rig, tap, say
         self._faults = Faults(rig, tap)
+
+    def first_whole_cycle(self, slurm):
+        # Until its watcher has started, a job is unknown and not silent.
+        eventually(slurm.are_all_sampled, 180)
+        watched = time.time()
+        assert self.wait_for_points(watched, 180), "no whole cycle comes before any fault"
+        return min(cycle for cycle in self.viewer.seen if cycle >= watched)
+
+    def inject_all(self, waves, stop):
+        for wave in waves:
+            if stop.is_set():
+                self.problems.append(f"it was told to stop after {len(self.done)} faults")
+                return
+            if not self.inject(wave):
+                return
 
     def wait_for_points(self, after, seconds=_PATIENCE_SECONDS):
         def have_resumed():

@@ -1,18 +1,24 @@
 """What Kafka accepts, as it comes; and a way to send messages of our own."""
 
 import contextlib
+import json
+import pickle
+import subprocess
+import sys
 import time
 from collections import Counter, defaultdict, deque
+from pathlib import Path
 from sys import intern
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Producer
 
 from jobtide.events import CgroupEnd, CgroupSample, Metric, PollEnd, codec
 from jobtide.events.catalogue import TOPICS
 from tests.support import eventually
 
 CONSUMED = ("observations", "cgroups", "internal.sums", "metrics", "lifecycle")
+_FEED = Path(__file__).with_name("feed.py")
 _KEPT_WHOLE = ("lifecycle", "history", "findings", "dead-letters")
 _READ = tuple(dict.fromkeys(CONSUMED + _KEPT_WHOLE))
 # Of the busy topics, one stretch in several is kept for late copies.
@@ -66,23 +72,34 @@ class Tap:
         self._producer = Producer(
             client | {"enable.idempotence": True, "partitioner": "murmur2_random"}
         )
-        self._consumer = Consumer(client | {"group.id": "tap", "enable.auto.commit": False})
-        self._consumer.assign(
-            [
-                TopicPartition(self._prefix + topic, number, OFFSET_BEGINNING)
-                for topic in _READ
-                for number in range(TOPICS[topic].partitions or settings.topics.partitions)
-            ]
-        )
+        self._client = client
+        self._positions = {
+            (self._prefix + topic, number): OFFSET_BEGINNING
+            for topic in _READ
+            for number in range(TOPICS[topic].partitions or settings.topics.partitions)
+        }
+        self._feed = self._start_feed()
+
+    def _start_feed(self):
+        starts = [(*partition, offset) for partition, offset in self._positions.items()]
+        command = [sys.executable, _FEED, json.dumps(self._client), json.dumps(starts)]
+        return subprocess.Popen(command, stdout=subprocess.PIPE)
 
     def advance(self):
         self._producer.poll(0)
-        for each in self._consumer.consume(5000, 0.2):
-            if not each.error() and _BAD_HEADER[0] not in dict(each.headers() or ()):
-                topic = intern(each.topic().removeprefix(self._prefix))
-                raw = Raw(topic, each.partition(), each.key(), each.value(), each.headers())
+        try:
+            batch = pickle.load(self._feed.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            assert self._feed.wait() < 0, "the tap's reader has failed"
+            self._feed.stdout.close()
+            self._feed = self._start_feed()
+            return
+        for name, partition, offset, key, value, headers in batch:
+            self._positions[name, partition] = offset + 1
+            if _BAD_HEADER[0] not in dict(headers or ()):
+                raw = Raw(intern(name.removeprefix(self._prefix)), partition, key, value, headers)
                 with contextlib.suppress(codec.UndecodableError):
-                    self._note(raw, codec.decode(raw.value, raw.headers))
+                    self._note(raw, codec.decode(value, headers))
 
     def _note(self, raw, event):
         topic = raw.topic
@@ -138,4 +155,5 @@ class Tap:
         self.bad_messages.append(BadMessage(place, what, cycle))
 
     def close(self):
-        self._consumer.close()
+        with self._feed:
+            self._feed.kill()
