@@ -84,6 +84,10 @@ def test_what_the_release_writes_is_read_today(name):
     defaults = {f["name"]: f["default"] for f in schema["fields"] if f["name"] not in event}
     assert current.decode(value, headers) == as_json(event) | defaults
     assert current.decode(value, None) == as_json(event) | defaults
+    # A schema gives the default of bytes as text.
+    for field in schema["fields"]:
+        if field["type"] == "bytes" and field["name"] in defaults:
+            defaults[field["name"]] = field["default"].encode("latin-1")
     assert plain_read(value, first_release.schema(name), schema) == event | defaults
 
 
