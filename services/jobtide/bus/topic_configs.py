@@ -103,7 +103,10 @@ def compare_topics(admin: AdminClient, prefix: str, names: Iterable[str]) -> Com
         return found
     try:
         # Any broker knows them. By default the controller is asked, and the embedded one has none.
-        broker = min(admin.list_topics(timeout=_TIMEOUT_SECONDS).brokers, default=-1)
+        broker = min(admin.list_topics(timeout=_TIMEOUT_SECONDS).brokers, default=None)
+        # A broker that is fenced still answers, but does not list itself.
+        if broker is None:
+            raise KafkaException(KafkaError(KafkaError.BROKER_NOT_AVAILABLE))
         answers = admin.describe_configs(
             list(resources.values()), request_timeout=_TIMEOUT_SECONDS, broker=broker
         )

@@ -1,9 +1,11 @@
 import logging
+from types import SimpleNamespace
 
 import pytest
+from confluent_kafka.admin import AdminClient
 
 from jobtide.bus.embedded import embedded_broker
-from jobtide.bus.topic_configs import differences, log_topic_differences
+from jobtide.bus.topic_configs import compare_topics, differences, log_topic_differences
 from jobtide.events.catalogue import TOPICS
 from jobtide.runtime.settings import Settings
 
@@ -38,3 +40,14 @@ def test_the_embedded_broker_gives_no_warning(caplog):
     with embedded_broker(Settings()) as settings:
         log_topic_differences(settings, TOPICS)
     assert caplog.text == ""
+
+
+def test_settings_are_unread_while_every_broker_is_fenced():
+    class Fenced(AdminClient):
+        def list_topics(self, timeout):
+            return SimpleNamespace(brokers={})
+
+    found = compare_topics(Fenced({"log_level": 0}), "j.", ["history"])
+
+    assert found.differences == []
+    assert "Broker not available" in found.why_unread()
