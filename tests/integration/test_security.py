@@ -18,6 +18,7 @@ from tests.support import eventually, free_port, graphite_values, jobtide
 PIPELINE = (
     "slot-poller",
     "job-poller",
+    "slurm-poller",
     "node-watcher",
     "step-aggregator",
     "processor",
