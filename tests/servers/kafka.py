@@ -17,6 +17,13 @@ IMAGE = os.environ.get("TEST_KAFKA_IMAGE", "apache/kafka:4.1.2")
 _JAVA = "java -Xmx768m -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
 # For a light load and many restarts: the optimizing compiler would cost more than it saves.
 _SMALL_JAVA = f"{_JAVA} -Xmx320m -XX:TieredStopAtLevel=1"
+# By default Kafka replaces a silent leader in about 10 s, which is a small part of a cycle.
+_QUICK_FAILOVER = {
+    "broker.session.timeout.ms": 2000,
+    "broker.heartbeat.interval.ms": 250,
+    "controller.quorum.fetch.timeout.ms": 1000,
+    "controller.quorum.election.timeout.ms": 500,
+}
 
 
 def jars(name="kafka"):
@@ -123,6 +130,8 @@ class KafkaCluster:
                     "offsets.topic.replication.factor": size,
                     "min.insync.replicas": size // 2 + 1,
                 }
+                if size > 1:
+                    properties |= _QUICK_FAILOVER
                 file = folder / f"server{number}.properties"
                 script = _script(jars(), file, properties, _SMALL_JAVA)
                 self.brokers.append(Process(["sh", "-c", script], folder / f"kafka{number}.log"))
