@@ -150,7 +150,7 @@ def test_beyond_the_bound_the_oldest_polls_are_dropped_and_that_is_told(rig, cap
     ]
 
 
-@pytest.mark.parametrize("content", [b"\x1f\x8b damaged", gzip.compress(b"no poll")])
+@pytest.mark.parametrize("content", [b"\x1f\x8b damaged", gzip.compress(b"no poll", mtime=0)])
 def test_a_damaged_file_costs_only_its_poll(rig, content):
     rig.start()
     rig.set_away(True)
