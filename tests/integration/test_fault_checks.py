@@ -45,6 +45,8 @@ def condor_points(answering):
 
 def test_the_oracle_and_collect_agree_on_the_simulated_pool():
     rows = [line.split() for line in jobtide("collect", "--demo").stdout.splitlines()]
+    # The simulator's Slurm cluster is no part of the pool.
+    rows = [row for row in rows if ".hpc." not in row[0]]
     values = {path.partition(".")[2]: float(value) for path, value, _ in rows}
     cycle = int(rows[0][2])
 
