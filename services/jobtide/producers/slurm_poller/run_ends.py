@@ -18,6 +18,8 @@ _MAX_WATCHED_RUNS = 50_000
 # The largest task's peak stands for the job's if the others can have added at most this share.
 _OTHER_TASKS_SHARE = 0.1
 _MAX_NAME_CHARS = 1024
+# It stands where sacct has the signal, and is none.
+_OUT_OF_MEMORY_MARK = 125
 
 
 def run_end(job: JobRecord, site: str, cluster: str) -> RunEnd:
@@ -49,6 +51,11 @@ def run_end(job: JobRecord, site: str, cluster: str) -> RunEnd:
         exit_code=job.exit_code,
         exit_signal=job.exit_signal or None,
     )
+    if end.state == "OUT_OF_MEMORY" and end.exit_signal == _OUT_OF_MEMORY_MARK:
+        end.exit_signal = None
+    # Slurm says 0 of a run that it ended itself.
+    if end.exit_code == 0 and end.state != "COMPLETED":
+        end.exit_code = None
     if isinstance(job, EndedRun):
         end.cpu_seconds, end.max_task_rss_bytes = job.cpu_seconds, job.max_rss_bytes or None
         end.memory_used_bytes = _total_peak(job)

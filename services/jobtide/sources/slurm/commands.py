@@ -14,7 +14,7 @@ from jobtide.sources.slurm.tables import new_separator
 
 
 class CommandSource:
-    """A SlurmSource. Each method runs one command, and now and then checks PrivateData."""
+    """A SlurmSource. Each method runs one command, and without root first checks PrivateData."""
 
     def __init__(self, timeout_seconds: float, run: Run = output_of) -> None:
         self._timeout_seconds = timeout_seconds

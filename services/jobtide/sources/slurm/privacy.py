@@ -18,17 +18,17 @@ _RECHECK_SECONDS = 300
 
 
 class Privacy:
-    """One daemon's PrivateData. It is asked again after five minutes, or if it hid something."""
+    """One daemon's PrivateData. It is asked each time, as a short list gives false zeros."""
 
     def __init__(self, run: Run, show_config: Sequence[str], file: str) -> None:
         self._file = file
         self._run = run
         self._show_config = show_config
-        self._visible_until: dict[str, float] = {}
+        self._operator_until = 0.0
 
     def require_visible(self, kind: str, deadline: Deadline) -> None:
         """Raises SlurmError if we would see only our own `jobs` or `usage`."""
-        if os.geteuid() == 0 or time.monotonic() < self._visible_until.get(kind, 0):
+        if os.geteuid() == 0:
             return
         config = configuration(self._run(self._show_config, {}, deadline))
         is_private = kind in config.get("PrivateData", "").split(",")
@@ -38,14 +38,20 @@ class Privacy:
                 f"PrivateData={kind} in {self._file} hides other users' {kind} from "
                 f"{user_name()}, who is no operator"
             )
-        self._visible_until[kind] = time.monotonic() + _RECHECK_SECONDS
 
     def _is_operator(self, deadline: Deadline) -> bool:
+        """A yes holds for a while, so that a short outage of slurmdbd costs no live series."""
+        if time.monotonic() < self._operator_until:
+            return True
         command = ["sacctmgr", "-nP", "show", "user", f"name={user_name()}", "format=AdminLevel"]
         try:
-            return self._run(command, {}, deadline).strip() in ("Operator", "Administrator")
+            level = self._run(command, {}, deadline).strip()
         except UnavailableError:
             return False
+        if level not in ("Operator", "Administrator"):
+            return False
+        self._operator_until = time.monotonic() + _RECHECK_SECONDS
+        return True
 
 
 def user_name() -> str:

@@ -15,6 +15,7 @@ from jobtide.sources.slurm.interface import Reply
 from jobtide.sources.slurm.privacy import user_name
 from jobtide.sources.slurm.records import EndedRun, Share
 from jobtide.sources.slurm.rest_client import claims_of, read_token, user_of
+from jobtide.sources.slurm.states import FINAL_STATES
 from jobtide.tools.doctor.verdict import TIMEOUT_SECONDS, Level, Verdict, skipped, warning
 
 _COMMANDS = ("squeue", "sinfo", "sacct", "sshare", "sdiag", "scontrol", "sacctmgr")
@@ -40,9 +41,10 @@ def check_slurm(settings: Settings) -> Iterator[Verdict]:
     if error:
         yield Verdict(f"Slurm's controller: {error}", _remedy(error, "slurmctld", settings))
     else:
+        queued = (job for job in jobs.result().records if job.state not in FINAL_STATES)
+        count = sum(job.task_count for job in queued)
         yield Verdict(
-            f"Slurm's controller lists {sum(job.task_count for job in jobs.result().records)} jobs "
-            f"and {len(nodes.result().records)} nodes"
+            f"Slurm's controller lists {count} jobs and {len(nodes.result().records)} nodes"
         )
         yield _cluster_name(name.result(), settings.nodes.cluster)
     # One fault, such as slurmrestd being down, is one problem.

@@ -32,7 +32,7 @@ EXPLANATIONS: dict[str, tuple[str, str]] = {
     Unmeasured.SEVERAL_SLOTS: (_NOT_IN_MEMORY, "on several slots, of which only one is measured"),
     Unmeasured.LARGEST_TASK_ONLY: (
         _NOT_IN_MEMORY,
-        "with several tasks, of which Slurm's accounting has only the largest",
+        "with several tasks or steps, of which Slurm's accounting has only the largest",
     ),
 }
 

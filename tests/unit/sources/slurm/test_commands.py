@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from jobtide.sources.slurm import privacy
 from jobtide.sources.slurm.commands import CommandSource
 from jobtide.sources.slurm.processes import environment
 from tests.support import eventually
@@ -111,17 +110,9 @@ def test_private_data_that_hides_other_users_is_an_error(
         assert (reply.error or "").startswith("PrivateData") == is_hidden
 
 
-def test_private_data_is_asked_for_again_only_after_a_while(install, monkeypatch):
+def test_private_data_that_is_switched_on_is_noticed_at_once(install, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
     source = CommandSource(30)
-    source.jobs(), source.jobs()
-    now = privacy.time.monotonic
-    monkeypatch.setattr(privacy.time, "monotonic", lambda: now() + 301)
-    source.jobs()
-    assert Path("calls").read_text().split() == [
-        "scontrol",
-        "squeue",
-        "squeue",
-        "scontrol",
-        "squeue",
-    ]
+    assert source.jobs().error is None
+    install(scontrol="echo 'PrivateData = jobs'", sacctmgr="echo None")
+    assert source.jobs().error.startswith("PrivateData")

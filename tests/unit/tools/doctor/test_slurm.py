@@ -27,7 +27,8 @@ def test_a_healthy_cluster_has_no_problem(check):
     with slurmrestd(recorded) as server:
         output = check(server.url)
     assert "is ana's, and expires in 24.0 hours" in output
-    assert "ok    Slurm's controller lists 554 jobs and 2 nodes" in output
+    # The array of 500, and a held, a suspended and a running job.
+    assert "ok    Slurm's controller lists 503 jobs and 2 nodes" in output
     assert "FAIL" not in output
     assert "WARN" not in output
 
