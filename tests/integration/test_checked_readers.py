@@ -10,7 +10,7 @@ from tests.released.rig import Rig, finish
 from tests.support import json_lines
 
 # The embedded broker cannot look up a time. So early, every reader starts at the oldest message.
-T = 86400
+T = 3600
 JOB = {"scheduler": "slurm", "job_id": "7", "start_epoch": T - 900}
 RECORD = JOB | {"type": "FinishedJob", "site": "lab", "pool": "hpc", "status": "ended", "cores": 8}
 STEP = JOB | {"type": "StepStats", "cluster": "hpc", "step": "0", "job_start_epoch": T - 900}
