@@ -72,7 +72,7 @@ def test_beyond_the_bound_the_loss_is_logged_counted_and_fails_health(embedded, 
 
     with carbon_at(port) as lines:
         eventually(lambda: lines and "refused" not in "".join(run.problems()))
-        assert "points were lost: the backlog for carbon is full" in "".join(run.problems())
+        assert "points were lost: the backlog is full" in "".join(run.problems())
     assert re.search(r"backlog_bytes = 131072: \d+ points are lost", run.output())
 
 

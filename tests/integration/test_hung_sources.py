@@ -103,6 +103,8 @@ def test_hung_schedds_cost_no_other_its_jobs_or_its_history(own_pool, tmp_path, 
         together = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         command = [JOBTIDE, "history-poller", "--once", "--print", *flags]
         lines = subprocess.run(command, **together, timeout=200).stdout.splitlines()
+        # A report waits ten times as long.
+        monkeypatch.setenv("JOBTIDE_CONDOR_TIMEOUT_SECONDS", "2")
         report = jobtide("report", *flags, "--out", tmp_path, status=1)
     assert "jobs in" in report.stdout
     missing = (tmp_path / "summary.json").read_text()

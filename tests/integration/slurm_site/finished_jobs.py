@@ -118,7 +118,8 @@ def test_a_poller_that_joins_the_watchers_doubles_no_run(slurm_site, slurm_mix, 
         return slurm_site.run("squeue", "-h", "-t", "all", "-o", "%T", "-j", requeued).strip()
 
     eventually(lambda: state() == "PENDING")
-    slurm_site.run("scontrol", "update", f"job={requeued}", "StartTime=now", user=[])
+    # It must not start in the second in which it was requeued.
+    slurm_site.run("scontrol", "update", f"job={requeued}", "StartTime=now+2", user=[])
     eventually(lambda: state() == "COMPLETED")
     poller.start()
 

@@ -16,6 +16,7 @@ from jobtide.runtime.settings import Pool, Settings
 from jobtide.sources.condor.files import AdFile
 from jobtide.sources.condor.homes import Homes
 from jobtide.sources.condor.interface import Answer, HistorySource
+from jobtide.sources.condor.turns import MAX_WAITING
 from jobtide.tools.report.last_records import LastRecords
 from jobtide.tools.report.missing import describe_unpublished
 from jobtide.tools.report.period import Period
@@ -127,7 +128,8 @@ class PoolJobs(FinishedJobSource):
         # A schedd that is shut down takes its ad out of the collector, so it never fails to answer.
         if not schedds and not any(answer.error for answer in collector_answers):
             self.missing.append("The collector lists no schedd, so no history could be read.")
-        with ThreadPoolExecutor(settings.condor.parallel) as threads:
+        # The source limits how many work at a time, and those that hang only wait.
+        with ThreadPoolExecutor(settings.condor.parallel + MAX_WAITING) as threads:
             for answer in chain(collector_answers, threads.map(read_history, schedds)):
                 if answer.error:
                     self.has_failed = True
