@@ -104,7 +104,9 @@ class Graphite:
         self._web = Process(web, folder / "web.log", env=environment)
         try:
             eventually(lambda: is_listening(self.port))
-            eventually(lambda: http_get(f"{self.url}/render?target=none&format=json")[0] == 200)
+            # With UTF8_METRICS, graphite-web takes a minute to start.
+            probe = f"{self.url}/render?target=none&format=json"
+            eventually(lambda: http_get(probe)[0] == 200, 300)
         except BaseException:
             self.close()
             raise
