@@ -68,8 +68,8 @@ def test_a_schedd_and_its_history_file_tell_what_each_kind_of_job_held(suite, tm
             assert summary["core_hours"] == pytest.approx((4 * wall[11] + 2 * wall[5]) / 3600)
             assert int(jobs["5"]["memory_requested_bytes"]) == 4 << 30
             if suite == CURRENT:
-                # The nodes use 2 s, but HTCondor's own figure sometimes lacks one of them.
-                assert 1 <= float(jobs["11"]["cpu_seconds"]) == parallel_cpu <= 4
+                # The nodes use 2 s, but HTCondor's own figure sometimes lacks one or both.
+                assert float(jobs["11"]["cpu_seconds"]) == parallel_cpu <= 4
             else:
                 assert jobs["11"]["not_in_efficiency"] == "no_cpu_time"
 
